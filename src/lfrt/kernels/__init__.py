@@ -1,0 +1,1 @@
+"""Each operator's plain definition, Numba kernel (CPU) and Triton kernel (GPU)."""

@@ -1,0 +1,43 @@
+"""What the selective scan takes, on every back end."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from lfrt.errors import LfrtError
+from lfrt.kernels.scan_order import ScanOrder
+
+# The operands, in order, by their axes. `bc` holds Mamba's B and then its C.
+OPERANDS = {
+    "x": ("batch", "tokens", "channels"),
+    "dt": ("batch", "tokens", "paths", "rank"),
+    "bc": ("batch", "tokens", "paths", "two_states"),
+    "dt_weight": ("paths", "rank", "channels"),
+    "dt_bias": ("paths", "channels"),
+    "a": ("paths", "states", "channels"),
+    "d": ("paths", "channels"),
+}
+
+
+class ScanSizes(NamedTuple):
+    batch: int
+    tokens: int
+    channels: int
+    paths: int
+    rank: int
+    states: int
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        size = {**self._asdict(), "two_states": 2 * self.states}
+        return {name: tuple(size[axis] for axis in axes) for name, axes in OPERANDS.items()}
+
+
+def checked_sizes(shapes: Sequence[Sequence[int]], order: ScanOrder) -> ScanSizes:
+    """The sizes that the operands' shapes agree on. Kernels check no bounds, so every caller comes here."""
+    if [len(shape) for shape in shapes] != [len(axes) for axes in OPERANDS.values()]:
+        raise LfrtError(f"the scan got operands of shapes {list(map(tuple, shapes))}; it needs {OPERANDS}")
+    x, dt, _, _, _, a, _ = shapes
+    sizes = ScanSizes(x[0], order.tokens, x[2], order.paths, dt[3], a[1])
+    for (name, expected), found in zip(sizes.shapes().items(), shapes, strict=True):
+        if tuple(found) != expected:
+            raise LfrtError(f"the scan's {name} has shape {tuple(found)}; expected {expected}")
+    return sizes

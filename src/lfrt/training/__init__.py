@@ -1,0 +1,1 @@
+"""Rendered scenes, and training on them."""
