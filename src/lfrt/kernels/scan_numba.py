@@ -35,10 +35,10 @@ def scan_forward(operands: Sequence[Floats], order: ScanOrder, y: Floats) -> Non
     sizes = checked_sizes([operand.shape for operand in operands], order)
     x, dt, bc, *weights = _padded(operands)
     padded_y = y if y.shape == x.shape else np.empty_like(x)
-    scratch = [aligned_zeros((rows, x.shape[2])) for rows in (RUN, RUN, sizes.states)]
+    raw, delta, state = (aligned_zeros((rows, x.shape[2])) for rows in (RUN, RUN, sizes.states))
     for sample in range(sizes.batch):
         inputs = (x[sample], dt[sample], bc[sample], *weights)
-        _forward(*inputs, token_table(order), order.length, *scratch, padded_y[sample])
+        _forward(inputs, token_table(order), order.length, raw, delta, state, padded_y[sample])
     if padded_y is not y:
         y[:] = padded_y[..., : sizes.channels]
 
@@ -63,10 +63,7 @@ def scan_backward(operands: Sequence[Floats], order: ScanOrder, grad_y: Floats) 
     for sample in range(sizes.batch):
         inputs, outputs = ((x[sample], dt[sample], bc[sample], *rest) for x, dt, bc, *rest in (padded, grads))
         _backward(inputs, outputs, token_table(order), order.length, grad_y[sample], scratch)
-    return [
-        np.ascontiguousarray(grad[..., : operand.shape[-1]])
-        for grad, operand in zip(grads, operands, strict=True)
-    ]
+    return [np.ascontiguousarray(grad[..., : operand.shape[-1]]) for grad, operand in zip(grads, operands, strict=True)]
 
 
 def _whole_vectors(array: Floats) -> Floats:
@@ -96,21 +93,8 @@ def _step_sizes(
 
 
 @kernel
-def _forward(
-    x: Floats,
-    dt: Floats,
-    bc: Floats,
-    dt_weight: Floats,
-    dt_bias: Floats,
-    a: Floats,
-    d: Floats,
-    table: Tokens,
-    length: int,
-    raw: Floats,
-    delta: Floats,
-    state: Floats,
-    y: Floats,
-) -> None:
+def _forward(operands: Any, table: Tokens, length: int, raw: Floats, delta: Floats, state: Floats, y: Floats) -> None:
+    x, dt, bc, dt_weight, dt_bias, a, d = operands
     paths, states, channels = a.shape
     tokens = len(x)
     for path in range(paths):
@@ -140,9 +124,7 @@ def _forward(
 
 
 @inlined
-def _replay(
-    operands: Any, path: int, run: Tokens, raw: Floats, delta: Floats, decays: Floats, history: Floats
-) -> None:
+def _replay(operands: Any, path: int, run: Tokens, raw: Floats, delta: Floats, decays: Floats, history: Floats) -> None:
     """From the state in history[0], fills in the decay and the state at each step of a run."""
     x, dt, bc, dt_weight, dt_bias, a, _ = operands
     _step_sizes(dt, dt_weight, dt_bias, path, run, raw, delta)
@@ -168,9 +150,7 @@ def _copy_state(source: Floats, source_index: int, target: Floats, target_index:
 
 
 @kernel
-def _backward(
-    operands: Any, grads: Any, table: Tokens, length: int, grad_y: Floats, scratch: _BackwardScratch
-) -> None:
+def _backward(operands: Any, grads: Any, table: Tokens, length: int, grad_y: Floats, scratch: _BackwardScratch) -> None:
     x, dt, bc, dt_weight, _, a, d = operands
     grad_x, grad_dt, grad_bc, grad_dt_weight, grad_dt_bias, grad_a, grad_d = grads
     paths, states, channels = a.shape
@@ -184,9 +164,7 @@ def _backward(
             # Only the state before each run is kept; the way back replays the run from it.
             for index in range(runs - 1):
                 _copy_state(before_run, index, history, 0)
-                _replay(
-                    operands, path, sequence[index * RUN : (index + 1) * RUN], raw, delta, decays, history
-                )
+                _replay(operands, path, sequence[index * RUN : (index + 1) * RUN], raw, delta, decays, history)
                 _copy_state(history, RUN, before_run, index + 1)
             grad_state.fill(0)
             for index in range(runs - 1, -1, -1):
@@ -204,9 +182,7 @@ def _backward(
                         drive = size * value
                         grad_drive = grad_size = splat(0.0)
                         for n in range(states):
-                            grad_h = (
-                                load(grad_state, (n, c)) + upstream * bc[token, path, np.uintp(states + n)]
-                            )
+                            grad_h = load(grad_state, (n, c)) + upstream * bc[token, path, np.uintp(states + n)]
                             accumulate(lane_sums, (n, 0), grad_h * drive)
                             accumulate(lane_sums, (states + n, 0), upstream * load(history, (step + 1, n, c)))
                             grad_drive += grad_h * bc[token, path, n]
@@ -222,9 +198,7 @@ def _backward(
                         accumulate(grad_dt_bias, (path, c), grad_raw)
                         for r in range(rank):
                             accumulate(grad_dt_weight, (path, r, c), grad_raw * dt[token, path, r])
-                            accumulate(
-                                lane_sums, (2 * states + r, 0), grad_raw * load(dt_weight, (path, r, c))
-                            )
+                            accumulate(lane_sums, (2 * states + r, 0), grad_raw * load(dt_weight, (path, r, c)))
                     for row in range(2 * states + rank):
                         summed = total(load(lane_sums, (row, 0)))
                         store(lane_sums, (row, 0), 0.0)

@@ -16,6 +16,7 @@ OPERANDS = {
     "a": ("paths", "states", "channels"),
     "d": ("paths", "channels"),
 }
+ACTIVATIONS = 3  # the first operands, which may be float16; the weights after them are float32
 
 
 class ScanSizes(NamedTuple):

@@ -32,10 +32,7 @@ class ScanOrder:
         if len(lengths) != 1:
             raise LfrtError(f"the paths of one scan need one sequence length, but {paths} have {lengths}")
         loops = [
-            (AXES.index(axis), -1 if path.startswith("-") else 1)
-            for path in paths
-            for axis in path
-            if axis in AXES
+            (AXES.index(axis), -1 if path.startswith("-") else 1) for path in paths for axis in path if axis in AXES
         ]
         sizes = tuple(shape[axis] for axis, _ in loops)
         strides = tuple(sign * math.prod(shape[axis + 1 :]) for axis, sign in loops)

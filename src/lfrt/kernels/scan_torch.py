@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lfrt.kernels import scan_numba
+from lfrt.kernels import scan_numba, scan_triton_torch
 from lfrt.kernels.scan_definition import scan_by_definition
+from lfrt.kernels.scan_node import DOMAIN, SCAN, scan_attributes
 from lfrt.kernels.scan_operands import OPERANDS
 from lfrt.kernels.scan_order import ScanOrder
 from lfrt.threads import parallel_map
@@ -29,6 +30,11 @@ def selective_scan(
 ) -> Tensor:
     """All paths of one block, summed in float32. `scan_operands.OPERANDS` has the shapes."""
     operands = (x, dt, bc, dt_weight, dt_bias, a, d)
+    if torch.onnx.is_in_onnx_export():
+        attributes = scan_attributes(order)
+        return torch.onnx.ops.symbolic(
+            f"{DOMAIN}::{SCAN}", operands, attributes, dtype=torch.float32, shape=x.shape, version=1
+        )
     if x.dtype == torch.float64:  # the kernels would quietly compute it in float32
         return scan_by_definition(*operands, order)
     y: Tensor = _scan(*operands, list(order.sizes), list(order.strides), order.length)
@@ -38,6 +44,10 @@ def selective_scan(
 def _unpack(arguments: tuple[Any, ...]) -> tuple[list[Tensor], ScanOrder]:
     *operands, sizes, strides, length = arguments
     return operands, ScanOrder(tuple(sizes), tuple(strides), length)
+
+
+def _multiprocessors(tensor: Tensor) -> int:
+    return int(torch.cuda.get_device_properties(tensor.device).multi_processor_count)
 
 
 def _as_numpy(tensor: Tensor) -> scan_numba.Floats:
@@ -63,23 +73,17 @@ def _empty_output(x: Tensor, *_: Any) -> Tensor:
 def _forward(*arguments: Any) -> Tensor:
     operands, order = _unpack(arguments)
     if operands[0].is_cuda:
-        from lfrt.kernels import scan_triton_torch
-
-        return scan_triton_torch.scan_forward(operands, order)
+        return scan_triton_torch.scan_forward(operands, order, _multiprocessors(operands[0]))
     y = _empty_output(*operands)
     shares = _shares(operands)
-    parallel_map(
-        lambda share: scan_numba.scan_forward(share[1], order, y.numpy()[share[0]]), shares, len(shares)
-    )
+    parallel_map(lambda share: scan_numba.scan_forward(share[1], order, y.numpy()[share[0]]), shares, len(shares))
     return y
 
 
 def _backward(grad_y: Tensor, *arguments: Any) -> list[Tensor]:
     operands, order = _unpack(arguments)
     if grad_y.is_cuda:
-        from lfrt.kernels import scan_triton_torch
-
-        grads = scan_triton_torch.scan_backward(operands, order, grad_y)
+        grads = scan_triton_torch.scan_backward(operands, order, grad_y, _multiprocessors(grad_y))
     else:
         shares, upstream = _shares(operands), _as_numpy(grad_y)
         parts = parallel_map(

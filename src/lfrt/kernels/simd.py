@@ -142,9 +142,7 @@ def _add_to_exponent(builder: Any, value: Any, low_bits: Any) -> Any:
 
 def _bound(comparison: str) -> Callable[[Vector, Vector], Vector]:
     return _lane_wise(
-        lambda builder, value, bound: builder.select(
-            builder.fcmp_ordered(comparison, value, bound), bound, value
-        )
+        lambda builder, value, bound: builder.select(builder.fcmp_ordered(comparison, value, bound), bound, value)
     )
 
 

@@ -27,14 +27,22 @@ def to_unit_range(pixels: NDArray[Any]) -> NDArray[np.float64]:
     return pixels.astype(np.float64) / full_scale(pixels.dtype)
 
 
-def quantise(unit_range: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
-    """From 0..1 to an integer type, clipped and rounded."""
-    pixels: NDArray[Any] = np.rint(unit_range.clip(0, 1) * np.float32(full_scale(dtype))).astype(dtype)
-    return pixels
+def convert(pixels: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
+    """To another pixel type. An integer one is clipped and rounded."""
+    if pixels.dtype == dtype:
+        return pixels
+    unit_range = pixels if pixels.dtype.kind == "f" else pixels / np.float32(full_scale(pixels.dtype))
+    if np.dtype(dtype).kind == "f":
+        return unit_range.astype(dtype, copy=False)
+    scaled = unit_range.clip(0, 1).astype(np.promote_types(unit_range.dtype, np.float32), copy=False)
+    scaled *= full_scale(dtype)
+    rounded: NDArray[Any] = np.rint(scaled, out=scaled).astype(dtype)
+    return rounded
 
 
 def rgb_to_ycbcr(rgb: NDArray[Any]) -> NDArray[np.float64]:
-    return to_unit_range(rgb) @ _RGB_TO_YCBCR.T + _YCBCR_OFFSET
+    ycbcr: NDArray[np.float64] = to_unit_range(rgb) @ _RGB_TO_YCBCR.T + _YCBCR_OFFSET
+    return ycbcr
 
 
 def luma_mix(channels: int) -> LumaMix:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -27,7 +28,7 @@ class ScanMixer(nn.Module):
 
     def __init__(self, config: RaslfConfig, paths: tuple[str, ...], conv_before_scan: bool) -> None:
         super().__init__()
-        self.grid, self.paths = config.grid, paths
+        self.paths = paths
         inner, rank, states = config.channels * config.scan_expansion, config.rank, config.states
         self.in_proj = nn.Linear(config.channels, 2 * inner, bias=False)
         self.conv2d = depthwise(inner) if conv_before_scan else None
@@ -40,13 +41,14 @@ class ScanMixer(nn.Module):
         self.out_norm = nn.LayerNorm(inner)
         self.out_proj = nn.Linear(inner, config.channels, bias=False)
 
-    def forward(self, features: Tensor) -> Tensor:
+    def forward(self, features: Tensor, grid: tuple[int, int]) -> Tensor:
         # Halving the weight, not the result, spares a copy of each half.
-        x, gate = (functional.linear(features, half) for half in self.in_proj.weight.chunk(2))
+        inner = self.out_proj.in_features
+        x, gate = (functional.linear(features, self.in_proj.weight[at : at + inner]) for at in (0, inner))
         if self.conv2d is not None:
             x = per_view(self.conv2d, x)
-        _, height, width, inner = x.shape
-        shape = (*self.grid, height, width)
+        height, width = x.shape[1:3]
+        shape = (*grid, height, width)
         tokens = functional.silu(x).reshape(-1, math.prod(shape), inner)
         first, *others = (self._scan(tokens, paths, shape) for paths in self._paths_by_length(shape))
         y = sum(others, first).reshape(-1, height, width, inner)
@@ -72,9 +74,7 @@ class ScanMixer(nn.Module):
         a = -self.A_logs.view(count, inner, -1).mT.exp()
         weights = (self.dt_projs_weight.mT, self.dt_projs_bias, a, self.Ds.view(count, inner))
         dt_weight, dt_bias, a, d = (weight[paths] for weight in weights)
-        return selective_scan(
-            tokens, dt, bc, dt_weight, dt_bias, a, d, ScanOrder.parse(self.paths[paths], shape)
-        )
+        return selective_scan(tokens, dt, bc, dt_weight, dt_bias, a, d, ScanOrder.parse(self.paths[paths], shape))
 
 
 class ConvMlp(nn.Module):
@@ -106,8 +106,12 @@ class ScanBlock(nn.Module):
         self.mlp = ConvMlp(config.channels, config.channels * config.mlp_expansion)
         self.mlp_skip_scale = nn.Parameter(torch.ones(config.channels))
 
-    def forward(self, features: Tensor) -> Tensor:
-        features = self.ssm_skip_scale * features + self.get_submodule(self.mixer_name)(self.norm(features))
+    @property
+    def mixer(self) -> ScanMixer:
+        return cast(ScanMixer, self.get_submodule(self.mixer_name))
+
+    def forward(self, features: Tensor, grid: tuple[int, int]) -> Tensor:
+        features = self.ssm_skip_scale * features + self.mixer(self.norm(features), grid)
         result: Tensor = self.mlp_skip_scale * features + self.mlp(self.norm2(features))
         return result
 

@@ -11,16 +11,14 @@ from torch import Tensor, nn
 
 from lfrt.errors import LfrtError, first_line
 from lfrt.files import replacing
-from lfrt.models.raslf import Raslf
-from lfrt.models.recognise import recognise
+from lfrt.models.recognise import Network, recognise
 
 _CONTAINERS = ("state_dict", "model_state_dict", "model")
 # Added by DataParallel and torch.compile.
 _WRAPPERS = {"module", "_orig_mod"}
-_ANCHOR = "conv_init0.0.weight"
 
 
-def load_checkpoint(path: str | Path) -> Raslf:
+def load_checkpoint(path: str | Path) -> Network:
     """The network in a .pth, .pt, .ckpt or .safetensors file. No code in the file is run."""
     try:
         return recognise(_unwrap(_read(Path(path))))
@@ -29,10 +27,13 @@ def load_checkpoint(path: str | Path) -> Raslf:
 
 
 def save_checkpoint(network: nn.Module, path: str | Path) -> None:
-    """Writes the weights as .safetensors."""
-    tensors = {key: tensor.contiguous() for key, tensor in network.state_dict().items()}
+    """Writes the weights as .safetensors, or else as a bare state dict."""
+    tensors = {key: tensor.cpu().contiguous() for key, tensor in network.state_dict().items()}
     with replacing(Path(path)) as staged:
-        staged.write_bytes(safetensors.torch.save(tensors))
+        if staged.suffix.lower() == ".safetensors":
+            staged.write_bytes(safetensors.torch.save(tensors))
+        else:
+            torch.save(tensors, staged)
 
 
 def _read(path: Path) -> object:
@@ -52,21 +53,11 @@ def _read(path: Path) -> object:
 
 def _unwrap(content: object) -> dict[str, Tensor]:
     if isinstance(content, Mapping):
-        content = next(
-            (content[key] for key in _CONTAINERS if isinstance(content.get(key), Mapping)), content
-        )
+        content = next((content[key] for key in _CONTAINERS if isinstance(content.get(key), Mapping)), content)
     if not isinstance(content, Mapping):
-        raise LfrtError(
-            f"it holds a {type(content).__name__}; expected a state dict, bare or under 'state_dict'"
-        )
-    tensors = {
+        raise LfrtError(f"it holds a {type(content).__name__}; expected a state dict, bare or under 'state_dict'")
+    return {
         ".".join(part for part in str(key).split(".") if part not in _WRAPPERS): value
         for key, value in content.items()
         if isinstance(value, Tensor)
     }
-    # A training framework keeps the network under a name of its own, such as "net.".
-    prefixes = [key.removesuffix(_ANCHOR) for key in tensors if key.endswith(_ANCHOR)]
-    if len(prefixes) > 1:
-        raise LfrtError(f"it holds several networks, under {prefixes}; save the one you want on its own")
-    prefix = prefixes[0] if prefixes else ""
-    return {key.removeprefix(prefix): value for key, value in tensors.items() if key.startswith(prefix)}

@@ -1,8 +1,8 @@
 """RASLF, of which L2FMamba is a configuration."""
 
-import json
 import math
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -10,8 +10,10 @@ from torch.nn import functional
 from lfrt.errors import LfrtError
 from lfrt.lightfield.layout import pair_text
 from lfrt.lightfield.resize import cubic_matrix
+from lfrt.models.averaging import fix_averaging_weights
 from lfrt.models.blocks import ScanBlock, per_view
 from lfrt.models.config import RaslfConfig, implied_layout
+from lfrt.models.settings import store_settings
 
 SLOPE = 0.1
 
@@ -38,29 +40,43 @@ class Raslf(nn.Module):
         self.mla = nn.Sequential(nn.Conv2d(joined, channels, 3, padding=1, bias=False), nn.LeakyReLU(SLOPE))
         self.upsampling = Upsampler(channels, config.scale)
 
-        # What the weights' shapes cannot tell travels with them, so that any saved state dict loads right.
-        counts = tuple(map(len, config.paths))
-        layout = {"grid": config.grid, "paths": config.paths}
-        if layout != implied_layout(math.prod(config.grid), counts, config.conv_before_sai_scan):
-            self.register_buffer("layout", torch.tensor(list(json.dumps(layout).encode()), dtype=torch.uint8))
+        implied = implied_layout(math.prod(config.grid), tuple(map(len, config.paths)), config.conv_before_sai_scan)
+        store_settings(
+            self, {name: getattr(config, name) for name in implied if getattr(config, name) != implied[name]}
+        )
+        self.fix_weights()
 
-    def forward(self, mosaic: Tensor) -> Tensor:
-        rows, columns = self.config.grid
+    def fix_weights(self, grid: tuple[int, int] | None = None) -> None:
+        """Restores whatever is not learned, after a training step or for another grid."""
+        if self.config.averaging_scans:
+            fix_averaging_weights(self, self.config, grid or self.config.grid)
+
+    def view_embeddings(self, grid: tuple[int, int]) -> Tensor:
+        """Those of the central views."""
+        own = self.config.grid
+        top, left = (own[0] - grid[0]) // 2, (own[1] - grid[1]) // 2
+        by_view = self.ang_embed.view(1, -1, *own, 1, 1)
+        return by_view[:, :, top : top + grid[0], left : left + grid[1]].flatten(2, 3)
+
+    def forward(self, mosaic: Tensor, grid: tuple[int, int] | None = None) -> Tensor:
+        """`grid` may name fewer views than the network's own."""
+        rows, columns = grid = grid or self.config.grid
         if mosaic.ndim != 4 or mosaic.shape[1] != 1 or mosaic.shape[2] % rows or mosaic.shape[3] % columns:
             raise LfrtError(
                 f"got a tensor of shape {tuple(mosaic.shape)}; expected a mosaic of "
-                f"{pair_text(self.config.grid)} views, (B, 1, {rows}*H, {columns}*W)"
+                f"{pair_text(grid)} views, (B, 1, {rows}*H, {columns}*W)"
             )
         height, width = mosaic.shape[2] // rows, mosaic.shape[3] // columns
         views = mosaic.reshape(-1, rows, height, columns, width).transpose(2, 3).reshape(-1, 1, height, width)
-        first = self.conv_init0(views).contiguous(memory_format=torch.channels_last)
+        with torch.autocast(mosaic.device.type, enabled=False):  # bfloat16 would round the pixels to 7 bits
+            first = self.conv_init0(views).contiguous(memory_format=torch.channels_last)
         shallow = (self.conv_init(first) + first).permute(0, 2, 3, 1)
 
         per_sample = shallow.reshape(-1, rows * columns, *shallow.shape[1:])
-        features = (per_sample + self.ang_embed.movedim(1, -1)).reshape(-1, *shallow.shape[1:])
+        features = (per_sample + self.view_embeddings(grid).movedim(1, -1)).reshape(-1, *shallow.shape[1:])
         stages = []
         for index, layer in enumerate(self.layers):
-            features = layer.get_submodule("blocks")(features)
+            features = layer.get_submodule("blocks.0")(features, grid)
             if index % 3 == 2:
                 stages.append(features)
         joined = torch.cat(stages if self.daa is None else self.daa(stages), dim=-1)
@@ -69,11 +85,11 @@ class Raslf(nn.Module):
         channels = features.shape[-1]
         features = features.reshape(-1, columns, height, width * channels).transpose(1, 2)
         residual: Tensor = self.upsampling(features.reshape(-1, rows * height, columns * width, channels))
-        return self._bicubic(mosaic) + residual
+        return self._bicubic(mosaic, grid) + residual
 
-    def _bicubic(self, mosaic: Tensor) -> Tensor:
+    def _bicubic(self, mosaic: Tensor, grid: tuple[int, int]) -> Tensor:
         """PyTorch's bicubic of each view, as two products, since runtimes disagree on cubic Resize."""
-        (rows, columns), scale = self.config.grid, self.config.scale
+        (rows, columns), scale = grid, self.config.scale
         height, width = mosaic.shape[2] // rows, mosaic.shape[3] // columns
         down, across = (mosaic.new_tensor(cubic_matrix(size, scale, "torch")) for size in (height, width))
         with torch.autocast(mosaic.device.type, enabled=False):
@@ -126,10 +142,5 @@ class Upsampler(nn.ModuleDict):
         taps = hidden.reshape(-1, channels) @ self.get_parameter("3.weight").view(channels, 9)
         height, width, taps = height * scale, width * scale, taps.reshape(-1, width, scale, scale * 9)
         planes = taps.transpose(1, 2).reshape(-1, height, width, 9).permute(0, 3, 1, 2)
-        padded = functional.pad(planes, (1, 1, 1, 1))
-        first, *others = (
-            padded[:, 3 * y + x : 3 * y + x + 1, y : y + height, x : x + width]
-            for y in range(3)
-            for x in range(3)
-        )
-        return sum(others, first)
+        shifts = torch.tensor(np.eye(9).reshape(1, 9, 3, 3), dtype=planes.dtype, device=planes.device)
+        return functional.conv2d(planes, shifts, padding=1)

@@ -1,89 +1,121 @@
 """From a state dict's names and shapes to the network that it belongs to."""
 
-import json
 import math
-from collections.abc import Mapping
-from dataclasses import replace
+import re
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from lfrt.errors import LfrtError
-from lfrt.lightfield.layout import pair_text
+from lfrt.models import settings
 from lfrt.models.blocks import mixer_name
-from lfrt.models.config import RaslfConfig, implied_layout
+from lfrt.models.config import LfeifasrConfig, RaslfConfig, implied_layout
+from lfrt.models.lfeifasr import Lfeifasr
 from lfrt.models.raslf import Raslf
 
-_TRAINING_ONLY = {"mask_token"}
+Network = Raslf | Lfeifasr
+Tensors = Mapping[str, Tensor]
 
 
-def recognise(tensors: Mapping[str, Tensor]) -> Raslf:
+class Architecture(NamedTuple):
+    name: str
+    first_key: str  # by which it is recognised
+    unused: tuple[str, ...]  # upstream stores these, but inference never reads them
+    build: Callable[[Tensors], Network]
+
+
+def recognise(tensors: Tensors) -> Network:
     """The network with these weights, in evaluation mode. Every tensor must fit."""
-    tensors = {key: tensor for key, tensor in tensors.items() if key not in _TRAINING_ONLY}
+    # A training framework keeps the network under a name of its own, such as "net.".
+    found = [
+        (architecture, key.removesuffix(architecture.first_key))
+        for architecture in ARCHITECTURES
+        for key in tensors
+        if key.endswith(architecture.first_key)
+    ]
+    if not found:
+        expected = " or ".join(f"{each.first_key} ({each.name})" for each in ARCHITECTURES)
+        raise LfrtError(
+            f"its tensors ({', '.join([*tensors][:2])}, ...) are of no network that lfrt knows; expected {expected}"
+        )
+    if len(found) > 1:
+        raise LfrtError(f"it holds several networks, under {[prefix for _, prefix in found]}; save one on its own")
+    architecture, prefix = found[0]
+    tensors = {key.removeprefix(prefix): value for key, value in tensors.items() if key.startswith(prefix)}
     with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random numbers alone
-        network = Raslf(_configuration(tensors))
-    expected = network.state_dict()
-    if "layout" not in expected:
-        tensors.pop("layout", None)
-    for key, wanted in expected.items():
+        network = architecture.build(tensors)
+
+    expected_tensors = dict(network.named_parameters())
+    for key, wanted in expected_tensors.items():
         if key not in tensors:
             raise LfrtError(f"{key} is missing; expected a tensor of shape {tuple(wanted.shape)}")
         if tensors[key].shape != wanted.shape:
             raise LfrtError(f"{key} has shape {tuple(tensors[key].shape)}; expected {tuple(wanted.shape)}")
         if not tensors[key].isfinite().all():
             raise LfrtError(f"{key} holds NaN or infinity; use a checkpoint from before training diverged")
-    if unknown := sorted(tensors.keys() - expected.keys()):
-        raise LfrtError(f"{unknown[0]} is not part of RASLF or L2FMamba ({len(unknown)} such tensors in all)")
-    network.load_state_dict(tensors)
+    for key in sorted(tensors.keys() - expected_tensors.keys() - {settings.KEY}):
+        if key.split(".")[0] not in architecture.unused:
+            raise LfrtError(f"{key}, of shape {tuple(tensors[key].shape)}, is not part of {architecture.name}")
+    network.load_state_dict({**network.state_dict(), **{key: tensors[key] for key in expected_tensors}})
     return network.eval()
 
 
-def with_grid(network: Raslf, grid: tuple[int, int]) -> Raslf:
-    """The same network for a smaller grid, with the embeddings of the central views."""
-    rows, columns = own = network.config.grid
-    if grid[0] > rows or grid[1] > columns:
-        raise LfrtError(
-            f"the checkpoint knows {pair_text(own)} views, so it cannot be made for {pair_text(grid)}; "
-            "keep its grid, and lfrt covers a larger one with windows"
-        )
-    smaller = Raslf(replace(network.config, grid=grid))
-    top, left = (rows - grid[0]) // 2, (columns - grid[1]) // 2
-    embeddings = network.ang_embed.unflatten(2, own)[:, :, top : top + grid[0], left : left + grid[1]]
-    weights = {**dict(network.named_parameters()), "ang_embed": embeddings.flatten(2, 3)}
-    smaller.load_state_dict({**smaller.state_dict(), **weights})
-    return smaller.eval()
+def _shape(tensors: Tensors, key: str, dimensions: int) -> torch.Size:
+    if key not in tensors:
+        raise LfrtError(f"{key} is missing; expected a tensor of {dimensions} dimensions")
+    if tensors[key].ndim != dimensions or not tensors[key].numel():
+        raise LfrtError(f"{key} has shape {tuple(tensors[key].shape)}; expected {dimensions} dimensions")
+    return tensors[key].shape
 
 
-def _configuration(tensors: Mapping[str, Tensor]) -> RaslfConfig:
-    def shape(key: str, dimensions: int) -> torch.Size:
-        if key not in tensors:
-            raise LfrtError(f"{key} is missing, so this is not a RASLF or L2FMamba checkpoint")
-        if tensors[key].ndim != dimensions or not tensors[key].numel():
-            raise LfrtError(f"{key} has shape {tuple(tensors[key].shape)}; expected {dimensions} dimensions")
-        return tensors[key].shape
+def _count(tensors: Tensors, container: str) -> int:
+    """The number of modules in a list."""
+    matches = (re.match(rf"{re.escape(container)}\.(\d+)\.", key) for key in tensors)
+    return len({match[1] for match in matches if match})
 
+
+def _raslf(tensors: Tensors) -> Raslf:
     mixers = [f"layers.{position}.blocks.0.{mixer_name(position)}" for position in range(3)]
-    channels = shape("conv_init0.0.weight", 5)[0]
-    views = shape("ang_embed", 5)[2]
+    channels = _shape(tensors, "conv_init0.0.weight", 5)[0]
     is_l2fmamba = f"{mixers[0]}.conv2d.weight" in tensors
-    layout = implied_layout(views, tuple(shape(f"{key}.x_proj_weight", 3)[0] for key in mixers), is_l2fmamba)
-    if "layout" in tensors:
-        try:
-            stated = json.loads(bytes(tensors["layout"].to(torch.uint8).tolist()))
-            layout = {"grid": tuple(stated["grid"]), "paths": tuple(map(tuple, stated["paths"]))}
-        except (KeyError, TypeError, ValueError) as error:
-            raise LfrtError(
-                "the tensor 'layout' is damaged; it should hold the grid and scan orders"
-            ) from error
-    layers = {key.split(".")[1] for key in tensors if key.startswith("layers.")}
-    return RaslfConfig(
-        scale=max(1, round(math.sqrt(shape("upsampling.0.weight", 4)[0] / channels))),
+    path_counts = tuple(_shape(tensors, f"{mixer}.x_proj_weight", 3)[0] for mixer in mixers)
+    layout = implied_layout(_shape(tensors, "ang_embed", 5)[2], path_counts, is_l2fmamba)
+
+    def per_channel(key: str, dimensions: int) -> int:
+        return max(1, round(_shape(tensors, key, dimensions)[0] / channels))
+
+    config = RaslfConfig(
+        scale=round(math.sqrt(per_channel("upsampling.0.weight", 4))),
         channels=channels,
-        groups=math.ceil(len(layers) / 3),
-        states=shape(f"{mixers[0]}.A_logs", 2)[1],
-        scan_expansion=max(1, round(shape(f"{mixers[0]}.out_norm.weight", 1)[0] / channels)),
-        mlp_expansion=max(1, round(shape("layers.0.blocks.0.mlp.fc1.weight", 2)[0] / channels)),
+        groups=math.ceil(_count(tensors, "layers") / 3),
+        states=_shape(tensors, f"{mixers[0]}.A_logs", 2)[1],
+        scan_expansion=per_channel(f"{mixers[0]}.out_norm.weight", 1),
+        mlp_expansion=per_channel("layers.0.blocks.0.mlp.fc1.weight", 2),
         conv_before_sai_scan=is_l2fmamba,
         aggregation="dual_anchor" if "daa.spatial" in tensors else "concatenate",
-        **layout,
+        **layout | settings.stored_settings(tensors, set(layout)),
     )
+    return Raslf(config)
+
+
+def _lfeifasr(tensors: Tensors) -> Lfeifasr:
+    hidden_layers = range(_count(tensors, "imnet.layers") - 1)
+    skip_conv = "encoder.skip_conv.weight"
+    config = LfeifasrConfig(
+        channels=_shape(tensors, "encoder.SFENet1.weight", 4)[0],
+        growth=_shape(tensors, "encoder.RDBs.0.convs.0.conv.weight", 4)[0],
+        blocks=_count(tensors, "encoder.RDBs"),
+        convolutions=_count(tensors, "encoder.RDBs.0.convs"),
+        neighbours=_shape(tensors, skip_conv, 4)[2] // 2 if skip_conv in tensors else 0,
+        decoder=tuple(_shape(tensors, f"imnet.layers.{2 * index}.weight", 2)[0] for index in hidden_layers),
+        **settings.stored_settings(tensors, {"true_positions", "linear_skip"}),
+    )
+    return Lfeifasr(config)
+
+
+ARCHITECTURES = (
+    Architecture("RASLF or L2FMamba", "conv_init0.0.weight", ("mask_token",), _raslf),
+    Architecture("LFEIFASR", "encoder.SFENet1.weight", ("deconv_H2_W2", "deconv_H4_W4", "shrinking"), _lfeifasr),
+)

@@ -7,16 +7,19 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
+from lfrt.lightfield.colour import convert
+
 SIZE = 512
 TEXELS_PER_PIXEL = 2
 _CANVAS = 2 * SIZE  # drawn large and shrunk, since Pillow's shapes have hard edges
 
 Floats = NDArray[np.float32]
+Texture = NDArray[np.uint8]
 Colour = tuple[int, ...]
 
 
-def random_texture(rng: np.random.Generator) -> Floats:
-    """(SIZE, SIZE, 4): RGB and the cut-out's coverage, in 0..1."""
+def random_texture(rng: np.random.Generator) -> Texture:
+    """(SIZE, SIZE, 4): RGB and the cut-out's coverage."""
     painter = _Painter(rng)
     painter.leaves(count=int(_log_uniform(rng, 30, 4000)))
     for decorate in rng.permutation(np.array([painter.tiling, painter.text, painter.lines])):
@@ -28,7 +31,7 @@ def random_texture(rng: np.random.Generator) -> Floats:
     # A lens: from as sharp as a renderer's output to as soft as a plenoptic camera's.
     blur = _log_uniform(rng, 0.3, 0.9) * TEXELS_PER_PIXEL
     response = np.exp(-2 * (math.pi * blur * _frequencies()) ** 2)
-    return _filtered(surface, response).clip(0, 1)
+    return convert(_filtered(surface, response), np.uint8)
 
 
 class _Painter:
@@ -113,7 +116,9 @@ def _filtered(image: NDArray[np.floating], response: NDArray[np.float64]) -> Flo
 def _fractal(rng: np.random.Generator, slope: float) -> Floats:
     """Noise of unit variance whose amplitude falls as frequency^-slope."""
     noise = _filtered(rng.standard_normal((SIZE, SIZE, 1), np.float32), (_frequencies() + 2 / SIZE) ** -slope)
-    return (noise - noise.mean()) / noise.std()
+    noise -= noise.mean()
+    noise /= noise.std()
+    return noise
 
 
 def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:

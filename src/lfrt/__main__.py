@@ -1,0 +1,3 @@
+from lfrt.cli import main
+
+main()

@@ -1,0 +1,32 @@
+"""The `lfrt` command. Each command imports its machinery when it runs, which keeps `--help` quick."""
+
+import sys
+
+import typer
+
+from lfrt.cli import build, doctor, eval, export, info, run, train
+from lfrt.errors import LfrtError
+
+app = typer.Typer(
+    help="Light-field networks from PyTorch to edge GPUs.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(run.run)
+app.command()(export.export)
+app.command()(build.build)
+app.command("eval")(eval.evaluate)
+app.command()(train.train)
+app.command()(info.info)
+app.command()(doctor.doctor)
+
+
+def main() -> None:
+    try:
+        app(prog_name="lfrt")
+    except LfrtError as error:
+        sys.exit(f"error: {error}")
+    except MemoryError as error:
+        sys.exit(f"error: out of memory ({error}); use a smaller input or tile")

@@ -1,0 +1,1 @@
+"""Scores a model against ground truth, and draws the comparison."""

@@ -1,0 +1,49 @@
+"""The `cpu` back end: one tile on each core, so that no two thread pools compete."""
+
+from functools import cache
+
+import onnx
+import onnxruntime
+
+from lfrt.runtime.cpu_device import CpuDevice
+from lfrt.runtime.device import Array, Device
+from lfrt.runtime.ort_executor import CompiledGraph, Execution, Session
+from lfrt.runtime.widen import widened
+
+
+class CpuNetwork:
+    def __init__(self, model: onnx.ModelProto, threads: int | None = None, keep_rounding: bool = False) -> None:
+        self._cpu = CpuDevice(threads)
+        self.device: Device = self._cpu
+        self.batch = self._cpu.threads
+        graph = CompiledGraph(widened(model, keep_rounding), 1, self.device, _open_session)
+        self._executions = [Execution(graph, ("cpu", 0)) for _ in range(self.batch)]
+
+    def run(self, tiles: Array, outputs: Array, count: int) -> None:
+        def run_tile(index: int) -> None:
+            execution = self._executions[index]
+            execution.input[0] = tiles[index]
+            execution()
+            outputs[index] = execution.output[0]
+
+        self._cpu.map(run_tile, range(count))
+
+
+@cache
+def _register_shared_arena() -> None:
+    """Without it, each of a model's sessions would keep its own peak of working memory."""
+    memory = onnxruntime.OrtMemoryInfo(
+        "Cpu", onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, onnxruntime.OrtMemType.DEFAULT
+    )
+    grow_by_what_is_asked = 1
+    onnxruntime.create_and_register_allocator(memory, onnxruntime.OrtArenaCfg(0, grow_by_what_is_asked, -1, -1))
+
+
+def _open_session(content: bytes) -> Session:
+    _register_shared_arena()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.enable_mem_pattern = False
+    options.log_severity_level = 4  # errors arrive as exceptions
+    options.add_session_config_entry("session.use_env_allocators", "1")
+    return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])

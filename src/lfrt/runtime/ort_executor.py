@@ -1,0 +1,102 @@
+"""Runs a graph's standard nodes in ONNX Runtime and its scans in lfrt's kernels, on shared buffers."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import onnx
+
+from lfrt.errors import LfrtError, first_line
+from lfrt.kernels.scan_node import SCAN, scan_order
+from lfrt.kernels.scan_operands import checked_sizes
+from lfrt.runtime.device import Array, Device, Work
+from lfrt.runtime.graph_pieces import Piece, TensorType, piece_model, share_buffers, split
+from lfrt.runtime.graph_tools import node_attributes
+from lfrt.runtime.model_file import tile_shape
+
+Session = Any
+
+
+class CompiledGraph:
+    """The sessions and constants, which all threads share."""
+
+    def __init__(
+        self, model: onnx.ModelProto, batch: int, device: Device, open_session: Callable[[bytes], Session]
+    ) -> None:
+        self.device = device
+        self.input_name, self.output_name = model.graph.input[0].name, model.graph.output[0].name
+        self.pieces = split(model.graph)
+        ends = (model.graph.input[0], model.graph.output[0])
+        self.types = {end.name: TensorType((batch, *tile_shape(end)), np.dtype(np.float32)) for end in ends}
+        self.sessions: list[Session] = []
+        self.constants: dict[str, Array] = {}
+        stored = {tensor.name: tensor for tensor in model.graph.initializer}
+        for piece in self.pieces:
+            if piece.is_kernel:
+                for name in stored.keys() & piece.nodes[0].input:
+                    self.constants[name] = device.upload(onnx.numpy_helper.to_array(stored[name]))
+                    self.types[name] = TensorType(self.constants[name].shape, self.constants[name].dtype)
+                self._add_kernel(piece)
+            else:
+                self._add_session(piece, piece_model(model, piece, self.types), open_session)
+
+    def _add_kernel(self, piece: Piece) -> None:
+        (node,) = piece.nodes
+        if node.op_type != SCAN:
+            raise LfrtError(f"the model uses the operator {node.op_type}, which this lfrt lacks; upgrade lfrt")
+        shapes = [self.types[name].shape for name in node.input]
+        checked_sizes(shapes, scan_order(node_attributes(node)))
+        self.types[node.output[0]] = TensorType(shapes[0], np.dtype(np.float32))
+        self.sessions.append(None)
+
+    def _add_session(self, piece: Piece, content: bytes, open_session: Callable[[bytes], Session]) -> None:
+        try:
+            session = open_session(content)
+        except LfrtError:
+            raise
+        except Exception as error:  # ONNX Runtime's exceptions have no narrower base class
+            raise LfrtError(f"ONNX Runtime cannot load the model: {first_line(error)}") from error
+        for output in session.get_outputs():
+            if output.name == self.output_name:
+                continue
+            if not all(isinstance(size, int) for size in output.shape):
+                raise LfrtError(f"the shape of the model's tensor {output.name} depends on data: {output.shape}")
+            element = onnx.TensorProto.DataType.Value(output.type.removeprefix("tensor(").rstrip(")").upper())
+            self.types[output.name] = TensorType(tuple(output.shape), onnx.helper.tensor_dtype_to_np_dtype(element))
+        self.sessions.append(session)
+
+
+class Execution:
+    """One thread's buffers, bound once. Write `input`, call it, and read `output`."""
+
+    def __init__(self, graph: CompiledGraph, place: tuple[str, int], run_options: Any = None) -> None:
+        device = graph.device
+        buffers = {**graph.constants, graph.input_name: device.zeros(*graph.types[graph.input_name])}
+        for name, owner in share_buffers(graph.pieces, graph.types).items():
+            shape, dtype = graph.types[name]
+            buffers[name] = device.zeros(shape, dtype) if owner == name else buffers[owner].reshape(shape)
+        self._buffers = buffers  # the bindings hold only addresses
+        self.input, self.output = buffers[graph.input_name], buffers[graph.output_name]
+        self._steps: list[Work] = []
+        for piece, session in zip(graph.pieces, graph.sessions, strict=True):
+            if piece.is_kernel:
+                (node,) = piece.nodes
+                operands = [buffers[name] for name in node.input]
+                self._steps.append(device.scan(operands, scan_order(node_attributes(node)), buffers[node.output[0]]))
+                continue
+            binding = session.io_binding()
+            for bind, names in ((binding.bind_input, piece.inputs), (binding.bind_output, piece.outputs)):
+                for name in names:
+                    bind(
+                        name,
+                        *place,
+                        buffers[name].dtype.type,
+                        buffers[name].shape,
+                        device.address(buffers[name]),
+                    )
+            self._steps.append(partial(session.run_with_iobinding, binding, run_options))
+
+    def __call__(self) -> None:
+        for step in self._steps:
+            step()

@@ -1,0 +1,1 @@
+"""TensorRT: the scan plugin, building engines, keeping them, and running them."""

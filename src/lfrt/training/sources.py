@@ -1,0 +1,114 @@
+"""Where training patches come from. Each is (U, V, H, W, C) in 0..1, drawn by the caller's generator."""
+
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from lfrt.errors import LfrtError, first_line
+from lfrt.lightfield.checks import checked_light_field
+from lfrt.lightfield.colour import luma, to_unit_range
+from lfrt.lightfield.formats import find_light_fields, read
+from lfrt.lightfield.layout import from_mosaic, pair_text
+from lfrt.training.scenes import Renderer
+
+Pair = tuple[int, int]
+_RENDERED_EPOCH = 10_000  # patches
+_RENDERED_VIEWS = 13
+_PATCH_KEY = "Hr_SAI_y"  # the small views are shrunk from it, as BasicLFSR does
+
+
+class Source(Protocol):
+    longest_line: int  # of views, in every light field
+
+    def patch(self, rng: np.random.Generator, grid: Pair, size: Pair) -> NDArray[Any]: ...
+
+    def patch_count(self, size: Pair) -> int:
+        """In one epoch."""
+
+
+class Rendered:
+    longest_line = _RENDERED_VIEWS
+
+    def __init__(self, seed: int, colour: bool, textures: int = 400) -> None:
+        self._renderer = Renderer(seed, colour, textures)
+
+    def patch(self, rng: np.random.Generator, grid: Pair, size: Pair) -> NDArray[Any]:
+        # A longer line of views is denser, not wider.
+        return self._renderer.render(rng, grid, size, baseline=min(1, 6 / max(1, grid[1] - 1)))
+
+    def patch_count(self, size: Pair) -> int:
+        return _RENDERED_EPOCH
+
+
+class Stored:
+    """Random crops of light fields, flipped and turned together with their view axes."""
+
+    def __init__(self, paths: Sequence[Path], colour: bool, model_grid: Pair) -> None:
+        self._colour = colour
+        self._fields: dict[Path, Any] = {}
+        for path in paths:
+            if patches := _basiclfsr_patches(path):
+                self._fields |= {file: _BasicLfsrPatch(file, model_grid) for file in patches}
+            else:
+                self._fields |= {each: checked_light_field(read(each)) for each in find_light_fields(path)}
+        self._paths = list(self._fields)
+        self.longest_line = min(max(field.shape[:2]) for field in self._fields.values())
+
+    def patch(self, rng: np.random.Generator, grid: Pair, size: Pair) -> NDArray[Any]:
+        path = self._paths[rng.integers(len(self._paths))]
+        field, wanted = np.asarray(self._fields[path]), (*grid, *size)
+        fitting = [
+            each for each in (field, field.transpose(1, 0, 3, 2, 4)) if np.all(np.array(each.shape[:4]) >= wanted)
+        ]
+        if not fitting:
+            raise LfrtError(
+                f"{path} has {pair_text(field.shape[:2])} views of {field.shape[3]}x{field.shape[2]}; "
+                f"training needs at least {pair_text(grid)} of {size[1]}x{size[0]}"
+            )
+        field = fitting[rng.integers(len(fitting))]
+        starts = rng.integers(np.subtract(field.shape[:4], wanted) + 1)
+        if min(grid) > 1:  # a plenoptic camera's outer views are dark, so a grid is taken from the middle
+            starts[:2] = np.subtract(field.shape[:2], grid) // 2
+        patch = field[tuple(slice(start, start + count) for start, count in zip(starts, wanted, strict=True))]
+        patch = np.flip(patch, tuple(axis for axes in ((0, 2), (1, 3)) if rng.random() < 0.5 for axis in axes))
+        if not self._colour:
+            return luma(patch)
+        return to_unit_range(patch[..., :3] if patch.shape[4] > 2 else patch[..., [0, 0, 0]])
+
+    def patch_count(self, size: Pair) -> int:
+        """As BasicLFSR counts them: half a patch apart."""
+        return sum(
+            math.prod(max(1, 2 * field.shape[2 + axis] // size[axis] - 1) for axis in range(2))
+            for field in self._fields.values()
+        )
+
+
+class _BasicLfsrPatch:
+    """One of the thousands of files in BasicLFSR's data_for_training, read when it is drawn."""
+
+    def __init__(self, path: Path, model_grid: Pair) -> None:
+        self._path = path
+        sizes = (re.fullmatch(r"SR_(\d+)x(\d+)_\d+x", part) for part in path.resolve().parts)
+        self._grid = next(((int(size[1]), int(size[2])) for size in sizes if size), model_grid)
+        self.shape = np.asarray(self).shape
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NDArray[Any]:
+        try:
+            with h5py.File(self._path) as file:
+                return from_mosaic(file[_PATCH_KEY][()].T[..., None], self._grid)
+        except (KeyError, OSError, ValueError) as error:
+            raise LfrtError(
+                f"{self._path} is not a BasicLFSR patch of {pair_text(self._grid)} views ({first_line(error)})"
+            ) from error
+
+
+def _basiclfsr_patches(path: Path) -> list[Path]:
+    """They are numbered files, such as 000001.h5, at any depth."""
+    files = sorted(path.rglob("*.h5")) if path.is_dir() else [path]
+    return [file for file in files if file.suffix == ".h5" and file.stem.isdigit()]
