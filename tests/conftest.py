@@ -3,9 +3,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from support import HAS_GPU
 
 import lfrt
-from support import HAS_GPU
 
 pytest.register_assert_rewrite("support.scans")
 if not HAS_GPU:

@@ -5,13 +5,13 @@ import sys
 
 import numpy as np
 import pytest
+from support import HAS_GPU
+from support.networks import noise
 
 import lfrt
-from support import HAS_GPU
 from lfrt import diagnosis, shipped
 from lfrt.errors import LfrtError
 from lfrt.runtime import cuda_backend
-from support.networks import noise
 
 without_gpu = pytest.mark.skipif(HAS_GPU, reason="needs a machine with no GPU")
 

@@ -6,13 +6,13 @@ import numpy as np
 import onnx
 import pytest
 import torch
+from support.graphs import with_a_broken_scan
+from support.networks import DATA, SMALL_TILE, noise, small_export, small_raslf
 
 import lfrt
 from lfrt.errors import LfrtError
 from lfrt.export import export, exporter
 from lfrt.lightfield.layout import from_mosaic, to_mosaic
-from support.graphs import with_a_broken_scan
-from support.networks import DATA, SMALL_TILE, noise, small_export, small_raslf
 
 
 @pytest.mark.parametrize("scale", [2, 4])

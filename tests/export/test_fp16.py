@@ -3,6 +3,8 @@ import onnx
 import pytest
 import torch
 from onnx import TensorProto
+from support.graphs import with_a_broken_scan
+from support.networks import SMALL_TILE, noise, small_export, small_raslf
 
 import lfrt
 from lfrt import shipped
@@ -16,8 +18,6 @@ from lfrt.runtime.cpu_backend import CpuNetwork
 from lfrt.runtime.device import run_on_host
 from lfrt.runtime.graph_tools import element_types
 from lfrt.runtime.model_file import specialised
-from support.graphs import with_a_broken_scan
-from support.networks import SMALL_TILE, noise, small_export, small_raslf
 
 
 def rounding(file, task=None):

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support import HAS_GPU
 
 from lfrt.errors import LfrtError
 from lfrt.runtime.tensorrt import engines
 from lfrt.runtime.tensorrt.library import Library, library
-from support import HAS_GPU
 
 
 @pytest.fixture(scope="session")

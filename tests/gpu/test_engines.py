@@ -6,6 +6,9 @@ from functools import partial
 import numpy as np
 import onnx
 import pytest
+from support.graphs import with_a_broken_scan
+from support.networks import noise, small_export
+from support.scans import Problem, assert_close
 
 import lfrt
 from lfrt.errors import LfrtError
@@ -15,9 +18,6 @@ from lfrt.runtime.cuda.device import CudaDevice
 from lfrt.runtime.tensorrt import engines
 from lfrt.runtime.tensorrt.engine_file import metadata_path
 from lfrt.runtime.tensorrt.library import Library
-from support.graphs import with_a_broken_scan
-from support.networks import noise, small_export
-from support.scans import Problem, assert_close
 
 pytest.importorskip("onnxscript")
 VIEWS = noise((2, 2, 2, 3, 3))

@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from support.networks import noise
+from support.tiles import model_of, uneven_enlargement
 
 import lfrt
 from lfrt.errors import LfrtError
@@ -11,8 +13,6 @@ from lfrt.runtime.cuda.stream import Replay, Stream
 from lfrt.runtime.model_file import ModelInfo
 from lfrt.runtime.spatial import SpatialModel
 from lfrt.runtime.tasks import SpatialTask
-from support.networks import noise
-from support.tiles import model_of, uneven_enlargement
 
 TASK = SpatialTask((2, 2), 2, (4, 8))
 

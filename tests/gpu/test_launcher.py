@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from support.scans import PROBLEMS, Problem, assert_close
 
 from lfrt.errors import LfrtError
 from lfrt.runtime.cuda.arrays import allocate
@@ -11,7 +12,6 @@ from lfrt.runtime.cuda.driver import gpu
 from lfrt.runtime.cuda.scan import GpuScan
 from lfrt.runtime.cuda.stream import Replay
 from lfrt.runtime.tensorrt.plugin import ScanLayer
-from support.scans import PROBLEMS, Problem, assert_close
 
 SMALL = Problem(("hwuv",), (1, 1, 2, 3), states=8)
 

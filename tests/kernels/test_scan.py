@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 import torch
+from support.scans import PROBLEMS, Problem, assert_close
 
 from lfrt.errors import LfrtError
 from lfrt.kernels import scan_triton_torch
 from lfrt.kernels.scan_definition import scan_by_definition
 from lfrt.kernels.scan_order import ScanOrder, token_table
 from lfrt.kernels.scan_torch import selective_scan
-from support.scans import PROBLEMS, Problem, assert_close
 
 TRITON_DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 every_problem = pytest.mark.parametrize("problem", PROBLEMS.values(), ids=PROBLEMS)

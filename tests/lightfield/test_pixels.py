@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 import torch
+from support.networks import noise
 
 from lfrt.lightfield.colour import luma, rgb_to_ycbcr
 from lfrt.lightfield.metrics import psnr, ssim
 from lfrt.lightfield.resize import resize
-from support.networks import noise
 
 
 @pytest.mark.parametrize("scale", [2, 4])

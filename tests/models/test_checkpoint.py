@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 import torch
+from support.networks import small_raslf
 
 from lfrt.errors import LfrtError
 from lfrt.models import create, first_paths, load_checkpoint, save_checkpoint
-from support.networks import small_raslf
 
 
 def prefixed(prefix, state):

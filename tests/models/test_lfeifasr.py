@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from support.networks import DATA
 
 import lfrt
 from lfrt.models import load_checkpoint
@@ -8,7 +9,6 @@ from lfrt.runtime.cpu_backend import CpuNetwork
 from lfrt.runtime.device import run_on_host
 from lfrt.runtime.model_file import ModelFile, specialised
 from lfrt.runtime.tasks import AngularTask
-from support.networks import DATA
 
 ORACLE = np.load(DATA / "lfeifasr.npz")
 STRIPS = np.ascontiguousarray(np.moveaxis(ORACLE["neighbours"].reshape(2, 3, 3, 5, 22), 1, -1))

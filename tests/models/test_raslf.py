@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 import torch
+from support.networks import DATA, small_raslf
 
 from lfrt.errors import LfrtError
 from lfrt.models import create, first_paths, load_checkpoint
 from lfrt.models.adapt import pruned, with_grid
-from support.networks import DATA, small_raslf
 
 SEVEN = first_paths((2, 4, 1))
 

@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from support.networks import noise
+from support.tiles import FunctionNetwork
 
 import lfrt
 from lfrt.errors import LfrtError
@@ -9,8 +11,6 @@ from lfrt.runtime.angular import AngularModel
 from lfrt.runtime.cpu_device import CpuDevice
 from lfrt.runtime.model_file import ModelInfo
 from lfrt.runtime.tasks import AngularTask
-from support.networks import noise
-from support.tiles import FunctionNetwork
 
 
 def linear_model(seen=None):

@@ -2,12 +2,12 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
+from support.networks import small_export
 
 from lfrt.errors import LfrtError
 from lfrt.runtime.graph_tools import copied
 from lfrt.runtime.tensorrt.builder import for_tensorrt
 from lfrt.runtime.tensorrt.lint import lint
-from support.networks import small_export
 
 
 def first(model, op_type):

@@ -2,11 +2,11 @@ import json
 
 import onnx
 import pytest
+from support.graphs import with_a_broken_scan
+from support.networks import small_export
 
 import lfrt
 from lfrt.errors import LfrtError
-from support.graphs import with_a_broken_scan
-from support.networks import small_export
 
 
 def with_metadata(content, **changes):

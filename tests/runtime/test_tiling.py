@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from support.networks import noise
+from support.tiles import model_of, repeated, uneven_enlargement
 
 from lfrt.errors import LfrtError
 from lfrt.lightfield.colour import luma, rgb_to_ycbcr
@@ -7,8 +9,6 @@ from lfrt.lightfield.layout import from_mosaic
 from lfrt.lightfield.resize import resize
 from lfrt.runtime.tasks import SpatialTask
 from lfrt.runtime.tiling import axis_tables, plan_frame, view_windows
-from support.networks import noise
-from support.tiles import model_of, repeated, uneven_enlargement
 
 TASK = SpatialTask((2, 2), 2, (8, 8))
 

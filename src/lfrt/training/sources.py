@@ -39,8 +39,10 @@ class Rendered:
         self._renderer = Renderer(seed, colour, textures)
 
     def patch(self, rng: np.random.Generator, grid: Pair, size: Pair) -> NDArray[Any]:
-        # A longer line of views is denser, not wider.
-        return self._renderer.render(rng, grid, size, baseline=min(1, 6 / max(1, grid[1] - 1)))
+        if not self._renderer.colour:
+            return self._renderer.render(rng, grid, size)
+        # For view synthesis: a longer line of views is denser, not wider.
+        return self._renderer.render(rng, grid, size, baseline=rng.uniform(2, 6) / (grid[1] - 1))
 
     def patch_count(self, size: Pair) -> int:
         return _RENDERED_EPOCH

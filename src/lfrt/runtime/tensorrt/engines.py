@@ -9,7 +9,6 @@ from pathlib import Path
 
 import filelock
 import onnx
-import platformdirs
 
 from lfrt.errors import LfrtError
 from lfrt.kernels import scan_plan
@@ -81,6 +80,8 @@ def cached_engine(graph: onnx.ModelProto, info: ModelInfo, progress: Progress | 
 
 
 def cache_folder() -> Path:
+    import platformdirs  # here, so that `make gpu-check` runs without it
+
     return platformdirs.user_cache_path("lfrt") / "engines"
 
 
