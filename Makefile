@@ -23,7 +23,7 @@ benchmark: $(VENV)/.develops
 
 # Installs nothing: it uses whatever the current Python has.
 gpu-check:
-	PYTHONPATH=src $(PYTHON) benchmarks/gpu_check.py $(or $(REPORT),gpu-report.json)
+	PYTHONPATH=$(abspath src)$${PYTHONPATH:+:$$PYTHONPATH} $(PYTHON) benchmarks/gpu_check.py $(or $(REPORT),gpu-report.json)
 
 ptx: $(VENV)/.develops
 	$(BIN)/python -m lfrt.kernels.make_ptx

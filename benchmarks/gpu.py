@@ -1,5 +1,6 @@
 """GPU timings, as JSON: python benchmarks/gpu.py scans | mamba | tensorrt | cuda | torch."""
 
+import importlib
 import json
 import sys
 import tempfile
@@ -12,8 +13,10 @@ from measuring import SCANS, median_seconds, paper_scan
 import lfrt
 from lfrt.errors import LfrtError
 from lfrt.kernels.scan_order import token_table
+from lfrt.runtime import cuda_backend
 from lfrt.runtime.cuda.device import CudaDevice
 from lfrt.runtime.cuda.stream import Replay
+from lfrt.runtime.tensorrt.library import library
 
 BATCH = 5
 LAUNCHES = 20  # for each wait, so that the wait itself does not count
@@ -102,9 +105,20 @@ def light_fields(backend):
         return timings | {"raslf-x4": timed(lfrt.load(path, backend))}
 
 
+def missing_for(name):
+    """What has to be installed first. Any other failure is a fault."""
+    try:
+        {"tensorrt": library, "cuda": cuda_backend.check_installed}.get(name, dict)()
+        if name in ("torch", "mamba") and not importlib.import_module("torch").cuda.is_available():
+            return "needs a CUDA build of PyTorch"
+        if name == "mamba":
+            importlib.import_module("selective_scan_cuda")
+    except (ImportError, LfrtError) as error:
+        return str(error)
+    return None
+
+
 if __name__ == "__main__":
     name = sys.argv[1]
-    try:
-        print(json.dumps({"scans": scans, "mamba": mamba}.get(name, partial(light_fields, name))()))
-    except (ImportError, LfrtError) as error:
-        sys.exit(str(error))
+    missing, measure = missing_for(name), {"scans": scans, "mamba": mamba}.get(name, partial(light_fields, name))
+    print(json.dumps({"not run": missing} if missing else measure()))

@@ -35,14 +35,14 @@ PARTS = {
 
 
 def python(arguments, seconds):
-    command = [sys.executable, *arguments]
+    command = [sys.executable, "-u", *arguments]
     return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=seconds, check=False)
 
 
 def run_tests(selection, seconds):
     with tempfile.TemporaryDirectory() as folder:
         results = Path(folder) / "results.xml"
-        run = python(["-m", "pytest", "-p", "no:cacheprovider", f"--junitxml={results}", *selection], seconds)
+        run = python(["-m", "pytest", "-v", "-p", "no:cacheprovider", f"--junitxml={results}", *selection], seconds)
         if not results.exists():
             return {"failed": {"pytest": run.stderr[-2000:]}}
         report = {"passed": [], "skipped": {}, "failed": {}}
@@ -58,8 +58,7 @@ def run_benchmark(name, seconds):
     run = python(["benchmarks/gpu.py", name], seconds)
     if not run.returncode:
         return json.loads(run.stdout.splitlines()[-1])
-    crashed = run.returncode != 1 or "Traceback" in run.stderr
-    return {"failed" if crashed else "not run": run.stderr[-2000:].strip() or f"status {run.returncode}"}
+    return {"failed": run.stderr[-2000:].strip() or f"status {run.returncode}"}
 
 
 def check(path):
@@ -69,8 +68,8 @@ def check(path):
         seconds = min(LONGEST_PART, deadline - time.monotonic())
         try:
             report[name] = run_tests(tests, seconds) if tests else run_benchmark(name, seconds)
-        except subprocess.TimeoutExpired:
-            report[name] = {"failed": "it ran out of time"}
+        except subprocess.TimeoutExpired as timeout:
+            report[name] = {"failed": "it ran out of time", "until then": (timeout.stdout or b"").decode().splitlines()}
         print(f"{name}: {'FAILED' if report[name].get('failed') else report[name].get('not run', 'done')}", flush=True)
         path.write_text(json.dumps(report, indent=2))
     return any(report[name].get("failed") for name in PARTS)

@@ -16,7 +16,7 @@ from lfrt.runtime.model_file import ModelFile
 if TYPE_CHECKING:
     from lfrt.models import Network
 
-CHECKPOINT_SUFFIXES = (".pth", ".pt", ".ckpt", ".safetensors")
+CHECKPOINT_SUFFIXES = (".pth", ".pt", ".ckpt", ".safetensors", ".tar")
 
 
 def load(

@@ -1,5 +1,6 @@
 import json
 import logging
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -26,7 +27,7 @@ VIEWS = noise((2, 2, 2, 3, 3))
 @pytest.fixture(autouse=True)
 def single_tiles(monkeypatch):
     for module in (engines, cuda_backend):
-        monkeypatch.setattr(module, "tile_batch", lambda task, facts: 1)
+        monkeypatch.setattr(module, "tile_batch", lambda *_, **__: 1)
 
 
 @pytest.fixture
@@ -123,21 +124,30 @@ def test_an_unwritable_cache_only_costs_time(tensorrt, model_path, monkeypatch, 
     assert "built again next time" in caplog.text
 
 
-def test_an_interruption_stops_the_build(tensorrt, model_path):
+def test_ctrl_c_stops_the_build(tensorrt, model_path):
+    survived = []
+
     def interrupt(done, total):
-        raise KeyboardInterrupt
+        signal.raise_signal(signal.SIGINT)
+        survived.append(done)  # raised in a callback, it would be lost
 
     with pytest.raises(KeyboardInterrupt):
         lfrt.load(model_path, "tensorrt", progress=interrupt)
-    assert not cached_plans()
+    assert survived and not cached_plans() and signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
-def test_the_parsers_complaint_is_quoted(emulated, tensorrt, model_path):
+@pytest.mark.parametrize("is_error", [True, False])
+def test_the_parsers_complaint_is_quoted(emulated, tensorrt, model_path, is_error):
     model = onnx.load(model_path)
-    model.doc_string = "the stand-in refuses this"
+    (model if is_error else model.graph).doc_string = "a bad node: its zero point is UINT8"  # the stand-in's cue
     onnx.save(model, model_path)
-    with pytest.raises(LfrtError, match="could not parse the model: a bad node"):
+    with pytest.raises(LfrtError, match=r"the model.*: a bad node"):
         lfrt.load(model_path, "tensorrt")
+
+
+def test_a_tensorrt_that_cannot_start_is_one_message(emulated, tensorrt):
+    with pytest.raises(LfrtError, match="could not start"):
+        tensorrt.start(tensorrt.trt.bindings.Builder)  # the real class, with no library behind it
 
 
 def test_view_synthesis_gets_an_engine_for_each_size(tensorrt):

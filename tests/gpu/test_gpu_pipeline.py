@@ -14,6 +14,7 @@ from lfrt.runtime.model_file import ModelInfo
 from lfrt.runtime.spatial import SpatialModel
 from lfrt.runtime.tasks import SpatialTask
 
+pytestmark = pytest.mark.filterwarnings("ignore:invalid value")
 TASK = SpatialTask((2, 2), 2, (4, 8))
 
 
@@ -51,6 +52,15 @@ def test_a_network_that_overflows_is_reported_once():
     assert model(views).any()
 
 
+def test_overflow_in_a_frame_that_nobody_waited_for_is_reported_later():
+    model, device = identity_model()
+    source = device.upload(np.full((2, 2, 3, 3, 1), np.inf, np.float32))
+    model(source, stream=0)
+    device.stream.synchronise()
+    with pytest.raises(LfrtError, match="in an earlier frame"):
+        model(source, stream=0)
+
+
 def test_device_arrays_follow_the_callers_stream():
     (model, device), caller, views = identity_model(), Stream(), noise((2, 2, 3, 7, 3), np.uint8)
     source, out = (device.zeros(views.shape, np.uint8) for _ in range(2))
@@ -76,9 +86,7 @@ def test_a_frame_on_the_device_neither_allocates_nor_waits(emulated):
     model(source, out=out, stream=0)
     calls = emulated.calls - before
     assert calls["cuGraphLaunch"] == 1
-    assert not [
-        name for name in calls if any(word in name for word in ("Alloc", "Synchronize", "HtoD", "DtoH", "Load"))
-    ]
+    assert not [name for name in calls if any(word in name for word in ("Alloc", "Synchronize", "HtoD", "Load"))]
 
 
 def test_a_host_frame_goes_up_once_and_allocates_nothing(emulated):

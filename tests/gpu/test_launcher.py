@@ -50,7 +50,7 @@ def test_many_sequences_are_chunked_only_on_a_large_gpu(emulated, multiprocessor
 
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_every_problem_on_the_shipped_ptx(real_gpu, name):
-    check_scan(replace(PROBLEMS[name], states=16, rank=3), gpu().facts.multiprocessors)
+    check_scan(replace(PROBLEMS[name], states=16, rank=min(4, PROBLEMS[name].rank)), gpu().facts.multiprocessors)
 
 
 def test_a_size_that_is_not_shipped_is_compiled(real_gpu):

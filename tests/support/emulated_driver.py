@@ -162,6 +162,11 @@ class EmulatedDriver:
     def cuMemFree(self, address: Address):
         assert address in self._memory  # kept, since the collector may get here in the middle of a kernel
 
+    def cuMemHostAlloc(self, out: Address, size: c_size_t, flags: c_uint):
+        return self.cuMemAlloc(out, size)
+
+    cuMemFreeHost = cuMemFree
+
     def cuPointerGetAttribute(self, out: Address, attribute: c_int, address: Address):
         self._bytes(address)
         _put(out, 0, c_int)

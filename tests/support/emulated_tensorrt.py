@@ -29,6 +29,7 @@ from support.emulated_driver import compile_library
 _SYMBOLS = """createInferBuilder_INTERNAL createInferRefitter_INTERNAL createInferRuntime_INTERNAL
 createNvOnnxParserRefitter_INTERNAL createNvOnnxParser_INTERNAL getBuilderPluginRegistry getNvOnnxParserVersion
 getPluginRegistry initLibNvInferPlugins"""
+_HARMLESS_WARNING = "setComputePrecision ignored for strongly typed network"
 
 
 def load_bindings(installed, major, scratch):
@@ -135,6 +136,7 @@ class EmulatedTensorRt:
         def parse(content):
             network.members["model"] = model = onnx.load_from_string(content)
             network.members["num_layers"] = len(model.graph.node)
+            logger.log(self.ILogger.Severity.WARNING, model.graph.doc_string or _HARMLESS_WARNING)
             return not model.doc_string
 
         return Checked(self.bindings.OnnxParser, parse=parse, num_errors=1, get_error=lambda index: "a bad node")

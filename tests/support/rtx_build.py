@@ -17,4 +17,4 @@ if __name__ == "__main__":
     graph, options = specialised(file.proto, file.info.task), BuildOptions(2, default_workspace(orin))
     plan = build_plan(library(), graph, orin, options, progress=lambda *step: steps.append(step))
     facts = {"plugins": plan.count(b"multiprocessors"), "steps": len(steps), "torch": "torch" in sys.modules}
-    print(json.dumps(facts | {"bytes": len(plan), "errors": library().errors}))
+    print(json.dumps(facts | {"bytes": len(plan), "complaints": library().errors + library().warnings}))

@@ -18,6 +18,7 @@ class Problem:
     states: int = 3
     bias: float = -1.0  # of the step size, before softplus
     rate: float = 1.0  # scales A
+    per_channel_dt: bool = False
 
     @property
     def order(self):
@@ -25,7 +26,9 @@ class Problem:
 
     def operands(self, dtype=np.float32):
         rng = np.random.default_rng(0)
-        sizes = ScanSizes(self.batch, self.order.tokens, self.channels, len(self.paths), self.rank, self.states)
+        sizes = ScanSizes(
+            self.batch, self.order.tokens, self.channels, len(self.paths), self.rank, self.states, self.per_channel_dt
+        )
         x, dt, bc, weight, bias, a, d = (rng.standard_normal(shape, np.float32) for shape in sizes.shapes().values())
         if self.bias < -5:
             d *= 0  # the skip would hide what tiny steps do
@@ -35,6 +38,8 @@ class Problem:
     def by_loop(self, operands):
         x, dt, bc, weight, bias, a, d = (np.asarray(each, np.float64) for each in operands)
         y = np.zeros(x.shape)
+        if self.per_channel_dt:
+            weight = weight * np.eye(self.channels)
         for index, path in enumerate(self.paths):
             for sequence in sequences(path, self.shape):
                 state = np.zeros((len(x), *a[index].shape))
@@ -71,6 +76,7 @@ PROBLEMS = {
     "uneven chunks": Problem(("-whvu",), (1, 1, 5, 7), batch=2),
     "37 channels": Problem(("hwuv",), channels=37, rank=5),
     **{f"{states} states": Problem(("hwuv",), (1, 1, 3, 3), states=states) for states in (1, 7, 8, 16, 32)},
+    "a step size for each channel": Problem(shape=(1, 1, 5, 7), channels=35, rank=1, per_channel_dt=True),
     "tiny steps": Problem(("hwuv",), (1, 1, 5, 7), bias=-20),
     "almost no decay": Problem(("hwuv",), (1, 1, 5, 7), rate=1e-7),
     "huge steps": Problem(("hwuv",), (1, 1, 5, 7), bias=300),

@@ -1,11 +1,13 @@
+import ast
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from lfrt.cli.options import parse_pair, say
 from lfrt.errors import LfrtError
-from lfrt.runtime.choices import Precision
+from lfrt.runtime.choices import DEFAULT_TILE, Precision
 
 
 def export(
@@ -15,24 +17,42 @@ def export(
     tile: Annotated[
         str | None, typer.Option(metavar="N|HxW", help="A tile's size in input pixels.  [default: 32]")
     ] = None,
-    grid: Annotated[str | None, typer.Option(metavar="UxV", help="Fewer views than the checkpoint's.")] = None,
+    grid: Annotated[str | None, typer.Option(metavar="UxV", help="The views that the model takes.")] = None,
+    model_file: Annotated[
+        str | None, typer.Option(metavar="F.py[:Class]", help="Your own network's code, which is run.")
+    ] = None,
+    arg: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="An argument of that network.")] = None,
 ) -> None:
     """Turn a checkpoint into an ONNX file, checked against PyTorch."""
-    tile_size, views = parse_pair("--tile", tile), parse_pair("--grid", grid)
+    tile_size, views, arguments = (
+        parse_pair("--tile", tile),
+        parse_pair("--grid", grid),
+        dict(map(_parse_argument, arg or ())),
+    )
     if output.suffix.lower() != ".onnx":
         raise LfrtError(f"the output is {output}; expected a name that ends in .onnx")
+    if arguments and not model_file:
+        raise LfrtError("--arg is for a network of your own; name its code with --model-file")
 
-    from lfrt.loading import load_network, needs_export_extra
+    from lfrt.loading import checkpoint_path, load_network, needs_export_extra
 
-    network = load_network(checkpoint)
     with needs_export_extra():
         from lfrt.export import export as write_onnx
-        from lfrt.models import Raslf
-        from lfrt.models.adapt import with_grid
+        from lfrt.models.user_file import user_network
 
-    if views:
-        if not isinstance(network, Raslf):
-            raise LfrtError("one view-synthesis model serves every grid; leave out --grid")
-        network = with_grid(network, views)
-    info = write_onnx(network, output, precision=precision, tile=tile_size)
+    if model_file:
+        source = user_network(checkpoint_path(checkpoint), model_file, arguments, views, tile_size or DEFAULT_TILE)
+    with source if model_file else nullcontext(load_network(checkpoint)) as network:
+        info = write_onnx(network, output, precision=precision, tile=tile_size, grid=views)
     say(f"wrote {output} ({info.summary()}); it agrees with PyTorch")
+
+
+def _parse_argument(text: str) -> tuple[str, Any]:
+    """A value is a Python literal if it can be, and text otherwise."""
+    name, equals, value = text.partition("=")
+    if not equals or not name.isidentifier():
+        raise LfrtError(f"--arg is {text!r}; expected NAME=VALUE, such as channels=64")
+    try:
+        return name, ast.literal_eval({"true": "True", "false": "False"}.get(value, value))
+    except (SyntaxError, ValueError):
+        return name, value

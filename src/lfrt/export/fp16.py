@@ -8,7 +8,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from lfrt.kernels.scan_node import SCAN
 from lfrt.kernels.scan_operands import ACTIVATIONS
-from lfrt.runtime.graph_tools import copied, element_types, replace_nodes
+from lfrt.runtime.graph_tools import copied, drop_unused_constants, element_types, replace_nodes
 
 # A tensor may be FP16 if its measured peak lies here: well under 65504, and well over the subnormals.
 SAFE_PEAKS = (2.0**-10, 2.0**13)
@@ -53,10 +53,7 @@ def to_fp16(model: onnx.ModelProto, peaks: Mapping[str, float]) -> onnx.ModelPro
             types.update({name: own for name in node.output if name in types})
         nodes.append(node)
     replace_nodes(graph, nodes)
-    used = {name for node in graph.node for name in node.input}
-    for index in reversed(range(len(graph.initializer))):
-        if graph.initializer[index].name not in used:
-            del graph.initializer[index]
+    drop_unused_constants(graph)
     return half
 
 

@@ -33,6 +33,19 @@ def _in_scan_order(name: str) -> str:
     """
 
 
+# The weight as it is, or, where dt has a value for each channel, spread along a diagonal.
+_PROJECTION = """
+    rank = Shape <start = 1, end = 2> (dt_weight)
+    channels = Shape <start = 2> (dt_weight)
+    projection_shape = Concat <axis = 0> (dt_width, channels)
+    blank = ConstantOfShape (projection_shape)
+    diagonal = EyeLike (blank)
+    is_low_rank = Equal (rank, dt_width)
+    everywhere = Cast <to = 1> (is_low_rank)
+    kept_weights = Max (diagonal, everywhere)
+    projection = Mul (dt_weight, kept_weights)
+"""
+
 # In the step, axes are (batch, sequences, paths, states, channels).
 _BODY = f"""
 <domain: "{DOMAIN}", opset_import: ["" : {OPSET}]>
@@ -76,10 +89,11 @@ _BODY = f"""
     {_in_scan_order("dt")}
     {_in_scan_order("bc")}
     dt_by_path = Transpose <perm = [3, 0, 1, 2, 4]> (dt_steps)
-    rank = Shape <start = 4> (dt_steps)
-    rows_by_path = Concat <axis = 0> (path_count, any, rank)
+    dt_width = Shape <start = 4> (dt_steps)
+    rows_by_path = Concat <axis = 0> (path_count, any, dt_width)
     dt_rows = Reshape (dt_by_path, rows_by_path)
-    projected_rows = MatMul (dt_rows, dt_weight)
+    {_PROJECTION}
+    projected_rows = MatMul (dt_rows, projection)
     projected_entries = Transpose <perm = [1, 0, 2]> (projected_rows)
     steps_shape = Shape (x_steps)
     projected = Reshape (projected_entries, steps_shape)

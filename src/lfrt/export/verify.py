@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 import torch
 from numpy.typing import NDArray
 
@@ -14,6 +13,7 @@ from lfrt.export.trial_tiles import REFERENCE_SEED
 from lfrt.runtime.choices import Precision
 from lfrt.runtime.cpu_backend import CpuNetwork
 from lfrt.runtime.device import run_on_host
+from lfrt.runtime.graph_tools import cpu_session
 from lfrt.runtime.reference import ReferenceSample, rms, sampled
 from lfrt.runtime.tasks import Task
 from lfrt.runtime.torch_backend import bound_module
@@ -29,8 +29,8 @@ class Verifier:
     def __init__(self, module: torch.nn.Module, task: Task, tiles: Mapping[str, NDArray[np.float32]]) -> None:
         self.task, self.names, self.tiles = task, list(tiles), np.concatenate(list(tiles.values()))
         run = bound_module(module, task)
-        with torch.inference_mode():
-            self.expected = np.concatenate([run(torch.from_numpy(tile)).numpy() for tile in tiles.values()])
+        with torch.no_grad():
+            self.expected = np.concatenate([run(torch.tensor(tile)).numpy() for tile in tiles.values()])
         if not np.isfinite(self.expected).all():
             raise LfrtError("the network gives NaN or infinity in PyTorch itself; nothing was written")
         self.residuals = self.expected - task.skip(self.tiles)
@@ -40,7 +40,8 @@ class Verifier:
         outputs = run_on_host(CpuNetwork(graph, keep_rounding=True), self.tiles, self.task.output_shape)
         self._compare("lfrt's runtime", outputs, precision)
         # PyTorch and lfrt share a scan kernel, so the standard operators are also an independent check.
-        self._compare("stock ONNX Runtime", _run_stock(graph, self.tiles[:2]), precision)
+        stock = cpu_session(graph.SerializeToString())
+        self._compare("stock ONNX Runtime", stock.run(None, {graph.graph.input[0].name: self.tiles[:2]})[0], precision)
         tolerance = max(self._allowed(0, "fp32"), _ROOM_FOR_GPU_ROUNDING * rms(outputs[0] - self.expected[0]))
         residuals = [float(f"{value:.7g}") for value in sampled(self.residuals[0], REFERENCE_SEED)]
         return ReferenceSample(REFERENCE_SEED, residuals, tolerance)
@@ -59,11 +60,3 @@ class Verifier:
                     f"{rms(difference):.2g} ({difference.max():.2g} at worst), where {allowed:.2g} is allowed; "
                     f"nothing was written{advice}"
                 )
-
-
-def _run_stock(graph: onnx.ModelProto, tiles: NDArray[Any]) -> NDArray[Any]:
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(graph.SerializeToString(), options, providers=["CPUExecutionProvider"])
-    outputs: NDArray[Any] = session.run(None, {graph.graph.input[0].name: tiles})[0]
-    return outputs

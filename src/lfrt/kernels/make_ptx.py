@@ -1,5 +1,6 @@
 """Writes the shipped PTX from the Triton kernels: python -m lfrt.kernels.make_ptx [FOLDER]."""
 
+import itertools
 import json
 import sys
 from collections import defaultdict
@@ -29,8 +30,8 @@ def shipped_variants() -> set[Variant]:
 
 def _example_plans() -> Iterator[tuple[Plan, dict[str, str]]]:
     """With the types of their buffers, where those are not float32."""
-    for states in SHIPPED_STATES:
-        chunked = plan_forward(ScanSizes(1, 1024, 32, 1, SHIPPED_RANK, states), 1024, multiprocessors=8)
+    for states, (rank, per_channel_dt) in itertools.product(SHIPPED_STATES, ((SHIPPED_RANK, False), (1, True))):
+        chunked = plan_forward(ScanSizes(1, 1024, 32, 1, rank, states, per_channel_dt), 1024, multiprocessors=8)
         for kind in ("float32", "float16"):
             yield chunked, {"x": kind, "dt": kind, "bc": kind, "table": "int32"}
     ints, floats = np.zeros(1, np.int32), np.zeros(1, np.float32)

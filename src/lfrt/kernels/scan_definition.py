@@ -17,12 +17,13 @@ def scan_by_definition(
     order: ScanOrder,
 ) -> Tensor:
     """The sum over all paths, (batch, tokens, channels), in the operands' own precision."""
+    project = torch.matmul if dt.shape[3] == dt_weight.shape[1] else torch.mul
     y = x * d.sum(0)
     for path, visits in enumerate(torch.tensor(token_table(order), dtype=torch.long, device=x.device)):
         state = torch.zeros_like(a[path])
         outputs = []
         for tokens in visits.view(-1, order.length).T:  # one step of every sequence
-            before_softplus = dt[:, tokens, path] @ dt_weight[path] + dt_bias[path]
+            before_softplus = project(dt[:, tokens, path], dt_weight[path]) + dt_bias[path]
             delta = torch.logaddexp(before_softplus, x.new_zeros(())).unsqueeze(-2)
             b, c = bc[:, tokens, path].unsqueeze(-1).chunk(2, dim=-2)
             state = torch.exp(delta * a[path]) * state + delta * b * x[:, tokens].unsqueeze(-2)

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lfrt.kernels.jit import inlined, kernel
-from lfrt.kernels.scan_operands import OPERANDS, checked_sizes
+from lfrt.kernels.scan_operands import OPERANDS, ScanSizes, checked_sizes
 from lfrt.kernels.scan_order import ScanOrder, token_table
-from lfrt.kernels.simd import LANES, aligned_zeros, load, prefetch, splat, store, total
+from lfrt.kernels.simd import LANES, Vector, aligned_zeros, load, prefetch, splat, store, total
 from lfrt.kernels.simd_math import LOG2_E, accumulate, exp2, softplus
 
 Floats = NDArray[np.float32]
@@ -33,7 +33,7 @@ class _BackwardScratch(NamedTuple):
 def scan_forward(operands: Sequence[Floats], order: ScanOrder, y: Floats) -> None:
     """Writes the sum over all paths to `y`, which is C-contiguous and has the shape of x."""
     sizes = checked_sizes([operand.shape for operand in operands], order)
-    x, dt, bc, *weights = _padded(operands)
+    x, dt, bc, *weights = _padded(operands, sizes)
     padded_y = y if y.shape == x.shape else np.empty_like(x)
     raw, delta, state = (aligned_zeros((rows, x.shape[2])) for rows in (RUN, RUN, sizes.states))
     for sample in range(sizes.batch):
@@ -46,7 +46,7 @@ def scan_forward(operands: Sequence[Floats], order: ScanOrder, y: Floats) -> Non
 def scan_backward(operands: Sequence[Floats], order: ScanOrder, grad_y: Floats) -> list[Floats]:
     """The gradient of each operand."""
     sizes = checked_sizes([operand.shape for operand in operands], order)
-    padded = _padded(operands)
+    padded = _padded(operands, sizes)
     grads = [aligned_zeros(operand.shape) for operand in padded]
     grad_y = _whole_vectors(grad_y)
     channels = grad_y.shape[2]
@@ -72,11 +72,17 @@ def _whole_vectors(array: Floats) -> Floats:
     return np.ascontiguousarray(array, np.float32)
 
 
-def _padded(operands: Sequence[Floats]) -> list[Floats]:
+def _padded(operands: Sequence[Floats], sizes: ScanSizes) -> list[Floats]:
+    by_channel = {"channels", "dt_width"} if sizes.per_channel_dt else {"channels"}
     return [
-        _whole_vectors(operand) if axes[-1] == "channels" else np.ascontiguousarray(operand, np.float32)
+        _whole_vectors(operand) if axes[-1] in by_channel else np.ascontiguousarray(operand, np.float32)
         for operand, axes in zip(operands, OPERANDS.values(), strict=True)
     ]
+
+
+@inlined
+def _dt_lanes(dt: Floats, dt_weight: Floats, token: int, path: int, r: int, c: int) -> Vector:
+    return splat(dt[token, path, r]) if dt.shape[2] == dt_weight.shape[1] else load(dt, (token, path, c))
 
 
 @inlined
@@ -86,8 +92,8 @@ def _step_sizes(
     for step, token in enumerate(run):
         for c in range(0, delta.shape[1], LANES):
             value = load(dt_bias, (path, c))
-            for r in range(dt.shape[2]):
-                value += load(dt_weight, (path, r, c)) * dt[token, path, r]
+            for r in range(dt_weight.shape[1]):
+                value += load(dt_weight, (path, r, c)) * _dt_lanes(dt, dt_weight, token, path, r, c)
             store(raw, (step, c), value)
             store(delta, (step, c), softplus(value))
 
@@ -154,7 +160,8 @@ def _backward(operands: Any, grads: Any, table: Tokens, length: int, grad_y: Flo
     x, dt, bc, dt_weight, _, a, d = operands
     grad_x, grad_dt, grad_bc, grad_dt_weight, grad_dt_bias, grad_a, grad_d = grads
     paths, states, channels = a.shape
-    rank = dt.shape[2]
+    rank = dt_weight.shape[1]
+    per_channel_dt = dt.shape[2] != rank
     raw, delta, decays, history, before_run, grad_state, lane_sums = scratch
     runs = len(before_run)
 
@@ -197,9 +204,15 @@ def _backward(operands: Any, grads: Any, table: Tokens, length: int, grad_y: Flo
                         grad_raw = (grad_size + grad_drive * value) * sigmoid
                         accumulate(grad_dt_bias, (path, c), grad_raw)
                         for r in range(rank):
-                            accumulate(grad_dt_weight, (path, r, c), grad_raw * dt[token, path, r])
-                            accumulate(lane_sums, (2 * states + r, 0), grad_raw * load(dt_weight, (path, r, c)))
-                    for row in range(2 * states + rank):
+                            accumulate(
+                                grad_dt_weight, (path, r, c), grad_raw * _dt_lanes(dt, dt_weight, token, path, r, c)
+                            )
+                            grad_lanes = grad_raw * load(dt_weight, (path, r, c))
+                            if per_channel_dt:
+                                store(grad_dt, (token, path, c), grad_lanes)
+                            else:
+                                accumulate(lane_sums, (2 * states + r, 0), grad_lanes)
+                    for row in range(2 * states + (0 if per_channel_dt else rank)):
                         summed = total(load(lane_sums, (row, 0)))
                         store(lane_sums, (row, 0), 0.0)
                         if row < 2 * states:

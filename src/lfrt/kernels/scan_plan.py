@@ -19,12 +19,12 @@ _WARPS_PER_MULTIPROCESSOR = 16  # enough to hide memory latency
 _RECURRENCE = "x dt bc dt_weight dt_bias a table"
 
 
-def scan_constants(states: int, rank: int) -> dict[str, int]:
+def _constants(sizes: ScanSizes) -> dict[str, int]:
     """The sizes that a scan kernel is compiled for."""
     return {
-        "STATES": states,
-        "STATE_BLOCK": power_of_two(states),
-        "RANK_BLOCK": max(4, power_of_two(rank)),
+        "STATES": sizes.states,
+        "STATE_BLOCK": power_of_two(sizes.states),
+        "RANK_BLOCK": 1 if sizes.per_channel_dt else max(4, power_of_two(sizes.rank)),
         "CHANNEL_BLOCK": CHANNEL_BLOCK,
     }
 
@@ -59,7 +59,7 @@ def plan_backward(sizes: ScanSizes, length: int, multiprocessors: int) -> Plan:
 def gradient_shapes(sizes: ScanSizes, length: int, multiprocessors: int) -> dict[str, tuple[int, ...]]:
     """Each operand's gradient, as partial sums along a new first axis."""
     split = _split(sizes, length, multiprocessors)
-    parts = {"x": 1, "dt": split.channel_blocks, "bc": split.channel_blocks}
+    parts = {"x": 1, "dt": 1 if sizes.per_channel_dt else split.channel_blocks, "bc": split.channel_blocks}
     return {f"grad_{name}": (parts.get(name, split.programs), *shape) for name, shape in sizes.shapes().items()}
 
 
@@ -90,7 +90,7 @@ class _Split:
         return {"starts": rows * self.sizes.states, "ends": rows * self.sizes.states, "elapsed": rows}
 
     def launch(self, kernel: str, path: int, more_buffers: str) -> Launch:
-        _, tokens, channels, paths, rank, states = self.sizes
+        _, tokens, channels, paths, rank, *_ = self.sizes
         numbers: dict[str, int | float] = {
             "tokens": tokens,
             "channels": channels,
@@ -99,7 +99,7 @@ class _Split:
         }
         numbers |= {"path": path, "length": self.length, "chunk": self.chunk}
         buffers = same_names(f"{_RECURRENCE} {more_buffers}")
-        return Launch(kernel, (self.programs, self.channel_blocks, 1), buffers, numbers, scan_constants(states, rank))
+        return Launch(kernel, (self.programs, self.channel_blocks, 1), buffers, numbers, _constants(self.sizes))
 
     def carry(self, path: int, target: str, backwards: bool) -> Launch:
         channels, states = self.sizes.channels, self.sizes.states

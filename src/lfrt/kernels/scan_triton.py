@@ -93,9 +93,13 @@ def load_step(
 ) -> tuple[tensor, ...]:  # fmt: skip
     """One token's x, dt, B and C."""
     entry = (row * paths + path).to(tl.int64)
+    if RANK_BLOCK == 1:  # dt has a value for each channel
+        low_rank = load_tile(dt, entry, 1, channels, 1, CHANNEL_BLOCK)
+    else:
+        low_rank = load_column(dt + entry * rank, rank, RANK_BLOCK, CHANNEL_BLOCK)
     return (
         load_tile(x, row, 1, channels, 1, CHANNEL_BLOCK),
-        load_column(dt + entry * rank, rank, RANK_BLOCK, CHANNEL_BLOCK),
+        low_rank,
         load_column(bc + 2 * entry * STATES, STATES, STATE_BLOCK, CHANNEL_BLOCK),
         load_column(bc + (2 * entry + 1) * STATES, STATES, STATE_BLOCK, CHANNEL_BLOCK),
     )

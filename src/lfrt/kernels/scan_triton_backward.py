@@ -94,7 +94,10 @@ def gradients(
         grad_exponent = adjoint * previous
         grad_delta = tl.sum(grad_exponent * rate, 0, keep_dims=True) * (1 / LOG2_E) + grad_drive * value
         grad_raw = grad_delta * tl.exp2((raw - delta) * LOG2_E)
-        tl.store(grad_dt + entry * rank + r, tl.sum(grad_raw * weight, 1), r < rank)
+        if RANK_BLOCK == 1:
+            store_tile(grad_dt, row * paths + path, 1, channels, grad_raw * weight)
+        else:
+            tl.store(grad_dt + entry * rank + r, tl.sum(grad_raw * weight, 1), r < rank)
         earlier_paths = load_tile(grad_x, row, 1, channels, 1, CHANNEL_BLOCK)
         store_tile(grad_x, row, 1, channels, earlier_paths + upstream * skip + grad_drive * delta)
         sum_a += grad_exponent * delta

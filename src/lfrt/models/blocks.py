@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from lfrt.kernels.scan_order import ScanOrder, sequence_length
 from lfrt.kernels.scan_torch import selective_scan
+from lfrt.mamba.layers import log_decay_rates, step_size_bias
 from lfrt.models.config import RaslfConfig
 
 
@@ -34,9 +35,8 @@ class ScanMixer(nn.Module):
         self.conv2d = depthwise(inner) if conv_before_scan else None
         self.x_proj_weight = _uniform(inner**-0.5, len(paths), rank + 2 * states, inner)
         self.dt_projs_weight = _uniform(rank**-0.5, len(paths), inner, rank)
-        step_sizes = torch.empty(len(paths), inner).uniform_(math.log(0.001), math.log(0.1)).exp()
-        self.dt_projs_bias = nn.Parameter(step_sizes.expm1().log())  # softplus, inverted
-        self.A_logs = nn.Parameter(torch.arange(1.0, states + 1).log().repeat(len(paths) * inner, 1))
+        self.dt_projs_bias = nn.Parameter(step_size_bias((len(paths), inner)))
+        self.A_logs = nn.Parameter(log_decay_rates(len(paths) * inner, states))
         self.Ds = nn.Parameter(torch.ones(len(paths) * inner))
         self.out_norm = nn.LayerNorm(inner)
         self.out_proj = nn.Linear(inner, config.channels, bias=False)

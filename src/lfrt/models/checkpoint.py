@@ -20,10 +20,22 @@ _WRAPPERS = {"module", "_orig_mod"}
 
 def load_checkpoint(path: str | Path) -> Network:
     """The network in a .pth, .pt, .ckpt or .safetensors file. No code in the file is run."""
+    tensors = read_tensors(Path(path))
     try:
-        return recognise(_unwrap(_read(Path(path))))
+        return recognise(tensors)
     except LfrtError as error:
         raise LfrtError(f"{path}: {error}") from error
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    try:
+        return _unwrap(_read(path))
+    except LfrtError as error:
+        raise LfrtError(f"{path}: {error}") from error
+
+
+def without_wrappers(key: str) -> str:
+    return ".".join(part for part in key.split(".") if part not in _WRAPPERS)
 
 
 def save_checkpoint(network: nn.Module, path: str | Path) -> None:
@@ -56,8 +68,4 @@ def _unwrap(content: object) -> dict[str, Tensor]:
         content = next((content[key] for key in _CONTAINERS if isinstance(content.get(key), Mapping)), content)
     if not isinstance(content, Mapping):
         raise LfrtError(f"it holds a {type(content).__name__}; expected a state dict, bare or under 'state_dict'")
-    return {
-        ".".join(part for part in str(key).split(".") if part not in _WRAPPERS): value
-        for key, value in content.items()
-        if isinstance(value, Tensor)
-    }
+    return {without_wrappers(str(key)): value for key, value in content.items() if isinstance(value, Tensor)}

@@ -12,6 +12,7 @@ from lfrt.errors import LfrtError
 from lfrt.models import settings
 from lfrt.models.blocks import mixer_name
 from lfrt.models.config import LfeifasrConfig, RaslfConfig, implied_layout
+from lfrt.models.fit import check_fit
 from lfrt.models.lfeifasr import Lfeifasr
 from lfrt.models.raslf import Raslf
 
@@ -38,7 +39,8 @@ def recognise(tensors: Tensors) -> Network:
     if not found:
         expected = " or ".join(f"{each.first_key} ({each.name})" for each in ARCHITECTURES)
         raise LfrtError(
-            f"its tensors ({', '.join([*tensors][:2])}, ...) are of no network that lfrt knows; expected {expected}"
+            f"its tensors ({', '.join([*tensors][:2])}, ...) are of no network that lfrt knows; "
+            f"expected {expected}, or else --model-file"
         )
     if len(found) > 1:
         raise LfrtError(f"it holds several networks, under {[prefix for _, prefix in found]}; save one on its own")
@@ -48,17 +50,10 @@ def recognise(tensors: Tensors) -> Network:
         network = architecture.build(tensors)
 
     expected_tensors = dict(network.named_parameters())
-    for key, wanted in expected_tensors.items():
-        if key not in tensors:
-            raise LfrtError(f"{key} is missing; expected a tensor of shape {tuple(wanted.shape)}")
-        if tensors[key].shape != wanted.shape:
-            raise LfrtError(f"{key} has shape {tuple(tensors[key].shape)}; expected {tuple(wanted.shape)}")
-        if not tensors[key].isfinite().all():
-            raise LfrtError(f"{key} holds NaN or infinity; use a checkpoint from before training diverged")
-    for key in sorted(tensors.keys() - expected_tensors.keys() - {settings.KEY}):
-        if key.split(".")[0] not in architecture.unused:
-            raise LfrtError(f"{key}, of shape {tuple(tensors[key].shape)}, is not part of {architecture.name}")
-    network.load_state_dict({**network.state_dict(), **{key: tensors[key] for key in expected_tensors}})
+    unused = {settings.KEY, *architecture.unused}
+    used = {key: value for key, value in tensors.items() if key.split(".")[0] not in unused}
+    check_fit(used, expected_tensors, architecture.name)
+    network.load_state_dict({**network.state_dict(), **used})
     return network.eval()
 
 

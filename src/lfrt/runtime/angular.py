@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from lfrt.lightfield.colour import convert
 from lfrt.lightfield.layout import pair_text
 from lfrt.lightfield.resize import mirrored
 from lfrt.lightfield.view_positions import EPI_VIEWS, coordinates, positions
-from lfrt.runtime.device import NOT_FINITE, Network, run_on_host
+from lfrt.runtime.device import NOT_FINITE, HostRunner, Network
 from lfrt.runtime.model import Model, Progress
 from lfrt.runtime.model_file import ModelInfo
 from lfrt.runtime.tasks import AngularTask
@@ -37,7 +37,8 @@ class AngularModel(Model):
         super().__init__(info, backend)
         assert isinstance(info.task, AngularTask)
         self.task = info.task
-        self._network_for = lru_cache(maxsize=4)(network_for)
+        self._runner_for = cache(lambda task: HostRunner(network_for(task), task.input_shape, task.output_shape))
+        self._frame_key: object = None
 
     def __call__(  # type: ignore[override]
         self, light_field: Any, *, to: tuple[int, int], progress: Progress | None = None
@@ -57,6 +58,9 @@ class AngularModel(Model):
                 progress(next(done), total)
 
         with self._lock:
+            if self._frame_key != (views.shape, to):  # networks are kept while the frames stay alike
+                self._frame_key = (views.shape, to)
+                self._runner_for.cache_clear()
             for column in range(views.shape[1]):
                 targets = dict(zip(new_rows, between[:, column].swapaxes(1, 2), strict=True))
                 fill(rows, views[:, column].swapaxes(1, 2), targets)
@@ -95,12 +99,12 @@ class AngularModel(Model):
             most = max(1, _STRIP_PIXELS // (width * (EPI_VIEWS + len(wanted))))
             lines = -(-height // -(-height // most))  # strips of equal height waste the least
             task = replace(self.task, tile=(lines, width), coordinates=wanted)
-            network = self._network_for(task)
-            for top in range(0, height, lines * network.batch):
-                bottom = min(height, top + lines * network.batch)
+            runner = self._runner_for(task)
+            for top in range(0, height, lines * runner.batch):
+                bottom = min(height, top + lines * runner.batch)
                 picked = mirrored(np.arange(top, bottom, lines)[:, None] + np.arange(-margin, lines + margin), height)
                 strips = line[start : start + EPI_VIEWS, picked][..., (group * 3)[:3]].swapaxes(0, 1)
-                made = run_on_host(network, convert(strips, np.float32), task.output_shape)
+                made = runner(convert(strips, np.float32))
                 if not np.isfinite(made).all():
                     raise LfrtError(NOT_FINITE)
                 if len(group) == 1:

@@ -58,11 +58,10 @@ def _checked_network(file: ModelFile, task: Task, backend: BackendName, progress
     graph, info = specialised(file.proto, task), file.info
     assert info.reference is not None
     if task != info.task:
-        # The file's sample has another size, so the CPU, which is held to that sample, makes one for this size.
+        # The file's sample has another size, so the CPU makes one for this size.
         on_cpu = CpuNetwork(graph)
         if backend == "cpu":
             return on_cpu
-        _checked_network(file, info.task, "cpu", None)
         residuals = probe_residuals(on_cpu, task, info.reference.seed).tolist()
         info = replace(info, task=task, reference=replace(info.reference, residuals=residuals))
     if backend == "tensorrt":

@@ -7,6 +7,7 @@ import onnxruntime
 
 from lfrt.runtime.cpu_device import CpuDevice
 from lfrt.runtime.device import Array, Device
+from lfrt.runtime.graph_tools import cpu_session
 from lfrt.runtime.ort_executor import CompiledGraph, Execution, Session
 from lfrt.runtime.widen import widened
 
@@ -44,6 +45,5 @@ def _open_session(content: bytes) -> Session:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.enable_mem_pattern = False
-    options.log_severity_level = 4  # errors arrive as exceptions
     options.add_session_config_entry("session.use_env_allocators", "1")
-    return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+    return cpu_session(content, options)

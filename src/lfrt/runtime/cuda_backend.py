@@ -34,8 +34,9 @@ def cuda_network(model: onnx.ModelProto, task: Task) -> GpuNetwork:
     device = CudaDevice()
     run_options = onnxruntime.RunOptions()
     run_options.add_run_config_entry("disable_synchronize_execution_providers", "1")
+    batch = tile_batch(task, facts, memory_factor=4)  # each piece of the graph keeps its own working memory
     with gpu().current():
-        graph = CompiledGraph(model, tile_batch(task, facts), device, partial(open_session, device.stream.handle))
+        graph = CompiledGraph(model, batch, device, partial(open_session, device.stream.handle))
         execution = Execution(graph, ("cuda", 0), run_options)
 
     # Not captured as a CUDA graph: ONNX Runtime may move its working memory between runs.
@@ -54,6 +55,7 @@ def open_session(stream: int, content: bytes) -> Session:
         "user_compute_stream": str(stream),
         "use_tf32": "0",
         "arena_extend_strategy": "kSameAsRequested",
+        "cudnn_conv_use_max_workspace": "0",
         "cudnn_conv_algo_search": "HEURISTIC",
     }
     session = onnxruntime.InferenceSession(content, options, providers=[(PROVIDER, settings)], enable_fallback=False)

@@ -64,13 +64,24 @@ def host_result(light_field: NDArray[Any], out: Any, shape: tuple[int, ...]) -> 
     return out
 
 
+class HostRunner:
+    """Takes any number of tiles through a network, from and to NumPy."""
+
+    def __init__(self, network: Network, input_shape: Sequence[int], output_shape: Sequence[int]) -> None:
+        self._network, self.batch = network, network.batch
+        self._buffers = [
+            network.device.zeros((self.batch, *shape), np.float32) for shape in (input_shape, output_shape)
+        ]
+
+    def __call__(self, tiles: NDArray[np.float32]) -> NDArray[np.float32]:
+        device, (inputs, outputs), results = self._network.device, self._buffers, []
+        for first in range(0, len(tiles), self.batch):
+            some = tiles[first : first + self.batch]
+            device.upload(some, inputs[: len(some)])
+            self._network.run(inputs, outputs, len(some))
+            results.append(device.download(outputs[: len(some)]))
+        return np.concatenate(results)
+
+
 def run_on_host(network: Network, tiles: NDArray[np.float32], output_shape: Sequence[int]) -> NDArray[np.float32]:
-    """Any number of tiles through the network, from and to NumPy."""
-    device, results = network.device, []
-    inputs, outputs = (device.zeros((network.batch, *shape), np.float32) for shape in (tiles.shape[1:], output_shape))
-    for first in range(0, len(tiles), network.batch):
-        some = tiles[first : first + network.batch]
-        device.upload(some, inputs[: len(some)])
-        network.run(inputs, outputs, len(some))
-        results.append(device.download(outputs[: len(some)]))
-    return np.concatenate(results)
+    return HostRunner(network, tiles.shape[1:], output_shape)(tiles)

@@ -13,7 +13,7 @@ from lfrt.errors import LfrtError, first_line
 from lfrt.json_values import as_tuples
 from lfrt.runtime.choices import Precision, check_choice
 from lfrt.runtime.device import Network
-from lfrt.runtime.graph_tools import copied
+from lfrt.runtime.graph_tools import copied, tile_shape
 from lfrt.runtime.reference import SAMPLED, ReferenceSample
 from lfrt.runtime.tasks import TASKS, AngularTask, Task
 
@@ -120,8 +120,3 @@ def specialised(proto: onnx.ModelProto, task: Task) -> onnx.ModelProto:
         for axis, size in zip(end.type.tensor_type.shape.dim[1:], shape, strict=True):
             axis.dim_value = size
     return fixed
-
-
-def tile_shape(end: onnx.ValueInfoProto) -> tuple[int, ...]:
-    """Of a graph's input or output, without the batch axis. A free size is 0."""
-    return tuple(axis.dim_value for axis in end.type.tensor_type.shape.dim[1:])

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import onnx
 
-from lfrt.errors import LfrtError, first_line
+from lfrt.errors import LfrtError
 from lfrt.kernels.scan_node import SCAN, scan_order
 from lfrt.kernels.scan_operands import checked_sizes
 from lfrt.runtime.device import Array, Device, Work
+from lfrt.runtime.folding import with_batch
 from lfrt.runtime.graph_pieces import Piece, TensorType, piece_model, share_buffers, split
-from lfrt.runtime.graph_tools import node_attributes
-from lfrt.runtime.model_file import tile_shape
+from lfrt.runtime.graph_tools import node_attributes, onnx_runtime_errors, tile_shape
 
 Session = Any
 
@@ -26,6 +26,7 @@ class CompiledGraph:
     ) -> None:
         self.device = device
         self.input_name, self.output_name = model.graph.input[0].name, model.graph.output[0].name
+        model = with_batch(model, batch)
         self.pieces = split(model.graph)
         ends = (model.graph.input[0], model.graph.output[0])
         self.types = {end.name: TensorType((batch, *tile_shape(end)), np.dtype(np.float32)) for end in ends}
@@ -51,12 +52,8 @@ class CompiledGraph:
         self.sessions.append(None)
 
     def _add_session(self, piece: Piece, content: bytes, open_session: Callable[[bytes], Session]) -> None:
-        try:
+        with onnx_runtime_errors("load"):
             session = open_session(content)
-        except LfrtError:
-            raise
-        except Exception as error:  # ONNX Runtime's exceptions have no narrower base class
-            raise LfrtError(f"ONNX Runtime cannot load the model: {first_line(error)}") from error
         for output in session.get_outputs():
             if output.name == self.output_name:
                 continue
@@ -98,5 +95,6 @@ class Execution:
             self._steps.append(partial(session.run_with_iobinding, binding, run_options))
 
     def __call__(self) -> None:
-        for step in self._steps:
-            step()
+        with onnx_runtime_errors("run"):
+            for step in self._steps:
+                step()

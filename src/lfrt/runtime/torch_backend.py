@@ -1,5 +1,6 @@
 """The `torch` back end: a PyTorch module as it is, on lfrt's kernels, on the CPU or a GPU."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -7,12 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lfrt.errors import LfrtError, first_line
 from lfrt.runtime.cpu_device import CpuDevice
 from lfrt.runtime.cuda.device import CudaDevice
 from lfrt.runtime.cuda.driver import gpu
 from lfrt.runtime.cuda.network import GpuNetwork, tile_batch
 from lfrt.runtime.device import Array, Device, Network
 from lfrt.runtime.tasks import AngularTask, Task
+
+_tf32_lock = threading.Lock()  # the switches belong to the process, not to a model
 
 
 def bound_module(module: torch.nn.Module, task: Task) -> Callable[[Tensor], Tensor]:
@@ -48,7 +52,10 @@ def _on_gpu(module: torch.nn.Module, task: Task) -> GpuNetwork:
 
     def work() -> None:
         with gpu().current(), torch.cuda.stream(stream), torch.inference_mode(), _without_tf32():
-            result_tensor.copy_(run(tile_tensor))
+            try:
+                result_tensor.copy_(run(tile_tensor))
+            except torch.OutOfMemoryError as error:
+                raise LfrtError(first_line(error)) from error
 
     return GpuNetwork(device, tiles, results, work)
 
@@ -56,9 +63,10 @@ def _on_gpu(module: torch.nn.Module, task: Task) -> GpuNetwork:
 @contextmanager
 def _without_tf32() -> Iterator[None]:
     convolutions, products = torch.backends.cudnn.conv, torch.backends.cuda.matmul  # type: ignore[attr-defined]
-    before = convolutions.fp32_precision, products.fp32_precision
-    convolutions.fp32_precision = products.fp32_precision = "ieee"
-    try:
-        yield
-    finally:
-        convolutions.fp32_precision, products.fp32_precision = before
+    with _tf32_lock:
+        before = convolutions.fp32_precision, products.fp32_precision
+        convolutions.fp32_precision = products.fp32_precision = "ieee"
+        try:
+            yield
+        finally:
+            convolutions.fp32_precision, products.fp32_precision = before

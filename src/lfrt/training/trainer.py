@@ -164,6 +164,8 @@ class _Run:
         with torch.no_grad():
             errors = torch.cat([self._error(batch).square().flatten(1).mean(1) for batch in self.validation])
         psnr = float(-10 * errors.clamp(min=1e-10).log10().mean())
+        if not math.isfinite(psnr):
+            raise LfrtError(f"the weights diverged by step {self.step}, and were not saved; lower --learning-rate")
         if self.team.rank == 0:
             state = self.network.state_dict()
             Snapshot(self.identity, self.step, self.seconds, state, self.optimiser.state_dict()).write(self.checkpoint)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from lfrt.errors import LfrtError
 from lfrt.runtime.cuda.driver import gpu
@@ -52,6 +52,15 @@ class _Allocation:
 def allocate(shape: Sequence[int], dtype: DTypeLike) -> DeviceArray:
     memory = _Allocation(math.prod(shape) * np.dtype(dtype).itemsize)
     return DeviceArray(memory.address, tuple(shape), np.dtype(dtype), memory)
+
+
+def page_locked_flag(owner: object) -> NDArray[np.int32]:
+    """One int32 of host memory that the GPU can fill while the host goes on."""
+    address = int(gpu().call("cuMemHostAlloc", 4, 0))
+    gpu().release_with(owner, "cuMemFreeHost", address)
+    flag = np.ctypeslib.as_array((ctypes.c_int32 * 1).from_address(address))
+    flag[0] = 0
+    return flag
 
 
 class _DlTensor(ctypes.Structure):

@@ -11,7 +11,7 @@ from lfrt.kernels.scan_order import ScanOrder
 from lfrt.kernels.tile_tables import Band, FrameTables
 from lfrt.kernels.tiles_plan import plan_cut, plan_stitch, table_buffers
 from lfrt.lightfield.checks import check_layout, checked_light_field
-from lfrt.runtime.cuda.arrays import DeviceArray, allocate, borrow, is_on_gpu
+from lfrt.runtime.cuda.arrays import DeviceArray, allocate, borrow, is_on_gpu, page_locked_flag
 from lfrt.runtime.cuda.driver import bindings, gpu
 from lfrt.runtime.cuda.launcher import BoundPlan
 from lfrt.runtime.cuda.scan import GpuScan
@@ -26,6 +26,7 @@ class CudaDevice:
     def __init__(self) -> None:
         self.stream = Stream()
         self._not_finite = self.zeros((1,), np.int32)
+        self._seen_not_finite = page_locked_flag(self)
         self._scan_scratch = allocate((0,), np.uint8)
         self._frames: tuple[DeviceArray, DeviceArray] | None = None
 
@@ -48,15 +49,15 @@ class CudaDevice:
         return array.address
 
     def process(self, light_field: Any, out: Any, stream: Any, result_shape: Reshaping, work: FrameWork) -> Any:
-        self.stream.clear(self._not_finite)
-        if is_on_gpu(light_field):
+        self._refuse_if_not_finite("in an earlier frame, ")
+        if on_gpu := is_on_gpu(light_field):
             result = self._process_on_gpu(light_field, out, stream, result_shape, work)
-            if stream is not None:
-                return result
         else:
             result = self._process_from_host(light_field, out, result_shape, work)
-        if self.download(self._not_finite)[0]:
-            raise LfrtError(NOT_FINITE)
+        waits = stream is None or not on_gpu
+        self.stream.download(self._not_finite, self._seen_not_finite, waits)
+        if waits:
+            self._refuse_if_not_finite("")
         return result
 
     def scan(self, operands: Sequence[DeviceArray], order: ScanOrder, y: DeviceArray) -> Work:
@@ -81,6 +82,13 @@ class CudaDevice:
             **table_buffers(tables),
         }
         BoundPlan(plan_stitch(views.shape, ring.shape, tables, band), buffers).launch(self.stream.handle)
+
+    def _refuse_if_not_finite(self, when: str) -> None:
+        """The stitching kernel sets the flag, and it stays set until it is reported here."""
+        if self._seen_not_finite[0]:
+            self.stream.clear(self._not_finite)
+            self.stream.download(self._not_finite, self._seen_not_finite)
+            raise LfrtError(when + NOT_FINITE)
 
     def _process_from_host(self, light_field: Any, out: Any, result_shape: Reshaping, work: FrameWork) -> Any:
         views = checked_light_field(light_field)

@@ -13,11 +13,11 @@ _PIXELS_PER_MULTIPROCESSOR = 3200  # one 5x5x32x32 tile fills eight
 _BYTES_PER_PIXEL = 12_000  # the paper's x4 network in FP32, at its widest
 
 
-def tile_batch(task: Task, facts: GpuFacts) -> int:
+def tile_batch(task: Task, facts: GpuFacts, memory_factor: int = 1) -> int:
     """Enough to fill the GPU, within an eighth of its memory, which a Jetson shares with everything else."""
     pixels = math.prod(task.input_shape)
     filling = _PIXELS_PER_MULTIPROCESSOR * facts.multiprocessors // pixels
-    fitting = facts.memory // 8 // (_BYTES_PER_PIXEL * pixels)
+    fitting = facts.memory // 8 // (memory_factor * _BYTES_PER_PIXEL * pixels)
     # A short last batch costs as much as a full one, which also keeps this small.
     return max(1, min(filling, fitting, 5))
 

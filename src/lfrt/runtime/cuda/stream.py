@@ -43,11 +43,11 @@ class Stream:
         assert source.nbytes == target.nbytes
         self._gpu.call("cuMemcpyHtoDAsync", target.address, source.ctypes.data, source.nbytes, self.handle)
 
-    def download(self, source: DeviceArray, target: NDArray[Any]) -> None:
-        """Waits for the stream."""
+    def download(self, source: DeviceArray, target: NDArray[Any], wait: bool = True) -> None:
         assert target.flags.c_contiguous and source.nbytes == target.nbytes
         self._gpu.call("cuMemcpyDtoHAsync", target.ctypes.data, source.address, source.nbytes, self.handle)
-        self.synchronise()
+        if wait:
+            self.synchronise()
 
 
 class Replay:

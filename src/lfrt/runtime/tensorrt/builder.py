@@ -1,6 +1,10 @@
 """From an ONNX graph to a TensorRT plan."""
 
-from contextlib import suppress
+import re
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +19,9 @@ from lfrt.runtime.graph_tools import copied
 from lfrt.runtime.model import Progress
 from lfrt.runtime.tensorrt.library import Library
 from lfrt.runtime.tensorrt.lint import lint
+
+# Other warnings are harmless: 10.3 gives one for every LayerNormalization of a strongly typed network.
+_CHANGES_MEANING = re.compile(r"zero.?point|UINT8|not found in plugin", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -39,9 +46,7 @@ def build_plan(
     """`model` is specialised. The network is strongly typed, so the graph alone sets each layer's precision."""
     trt = library.trt
     library.forget_messages()
-    builder = trt.Builder(library.logger)
-    if not builder:
-        raise library.failure("start")
+    builder = library.start(trt.Builder)
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, library.logger)  # it owns the weights, so it lives until the build ends
     _parse(library, parser, network, for_tensorrt(model, options.batch, facts.multiprocessors))
@@ -51,7 +56,8 @@ def build_plan(
     config.clear_flag(trt.BuilderFlag.TF32)
     config.progress_monitor = monitor = _progress_monitor(trt, progress)
     timings = _load_timings(config, timing_cache) if timing_cache else None
-    plan = builder.build_serialized_network(network, config)
+    with _deferring_ctrl_c(monitor):
+        plan = builder.build_serialized_network(network, config)
     if monitor.interruption:
         raise monitor.interruption
     if plan is None:
@@ -81,8 +87,8 @@ def _parse(library: Library, parser: Any, network: Any, model: onnx.ModelProto) 
     if not parser.parse(model.SerializeToString()):
         library.errors[:0] = [str(parser.get_error(index)) for index in range(parser.num_errors)]
         raise library.failure("parse the model")
-    if library.warnings:  # the parser warns where it changes the graph's meaning
-        raise LfrtError(f"{library.version} would not build the model as it is: {library.warnings[0]}")
+    for warning in filter(_CHANGES_MEANING.search, library.warnings):
+        raise LfrtError(f"{library.version} would not build the model as it is: {warning}")
     kinds = [network.get_layer(index).type for index in range(network.num_layers)]
     plugins, scans = (
         kinds.count(library.trt.LayerType.PLUGIN_V3),
@@ -103,6 +109,17 @@ def _load_timings(config: Any, path: Path) -> Any:
     return None
 
 
+@contextmanager
+def _deferring_ctrl_c(monitor: Any) -> Iterator[None]:
+    """Python would raise it inside one of TensorRT's callbacks, and TensorRT swallows their exceptions."""
+    previous = signal.getsignal(signal.SIGINT)
+    with ExitStack() as undo:
+        if previous is signal.default_int_handler and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGINT, lambda *_: setattr(monitor, "interruption", KeyboardInterrupt()))
+            undo.callback(signal.signal, signal.SIGINT, previous)
+        yield
+
+
 def _progress_monitor(trt: Any, progress: Progress | None) -> Any:
     class Monitor(trt.IProgressMonitor):  # type: ignore[misc]
         """Counts the steps of every phase that has begun, so the total grows as the build goes on."""
@@ -120,7 +137,7 @@ def _progress_monitor(trt: Any, progress: Progress | None) -> Any:
                 self.done += 1
                 if progress:
                     progress(self.done, self.total)
-            except BaseException as error:  # TensorRT would swallow Ctrl-C
+            except BaseException as error:  # TensorRT would swallow it
                 self.interruption = error
             return self.interruption is None
 

@@ -34,16 +34,24 @@ class Library:
         self.errors: list[str] = []
         self.warnings: list[str] = []
         # Both must outlive every engine, and a second logger can crash TensorRT.
-        self.logger, self.creator = self._logger(), plugin_creator(module)
+        self.logger, self.creator = self._logger(), plugin_creator(module, self.errors.append)
         module.get_plugin_registry().register_creator(self.creator, DOMAIN)
 
     def forget_messages(self) -> None:
         self.errors.clear()
         self.warnings.clear()
 
+    def start(self, factory: Any) -> Any:
+        """Makes a builder or a runtime."""
+        try:
+            return factory(self.logger)
+        except TypeError as error:  # how the bindings report a null pointer
+            raise self.failure("start") from error
+
     def failure(self, what: str) -> LfrtError:
         """An error that quotes TensorRT's first complaint since `forget_messages`."""
-        return LfrtError(f"{self.version} could not {what}: {next(iter(self.errors), 'it gave no reason')}")
+        reason = next(iter(self.errors + self.warnings), "it gave no reason")
+        return LfrtError(f"{self.version} could not {what}: {reason}")
 
     def _logger(self) -> Any:
         trt, library = self.trt, self

@@ -1,10 +1,11 @@
 """The selective scan as an IPluginV3: a thin shell around the CUDA launcher."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from lfrt.errors import LfrtError
 from lfrt.kernels.scan_node import DOMAIN, PLUGIN_VERSION, SCAN, scan_order
 from lfrt.kernels.scan_operands import ACTIVATIONS
 from lfrt.runtime.cuda.arrays import DeviceArray
@@ -38,7 +39,7 @@ class ScanLayer:
         return GpuScan(shapes, self._order, int(self.fields["multiprocessors"][0]))
 
 
-def plugin_creator(trt: Any) -> Any:
+def plugin_creator(trt: Any, complain: Callable[[str], None]) -> Any:
     """The classes are made here because their bases come from whichever TensorRT is installed."""
     bases = (trt.IPluginV3, trt.IPluginV3OneCore, trt.IPluginV3OneBuild, trt.IPluginV3OneRuntime)
     numpy_types: dict[Any, np.dtype[Any]] = {trt.DataType.FLOAT: _FLOAT, trt.DataType.HALF: np.dtype(np.float16)}
@@ -104,7 +105,11 @@ def plugin_creator(trt: Any) -> Any:
                 DeviceArray(address, tuple(tensor.dims), numpy_types[tensor.type])
                 for address, tensor in zip(inputs, input_types, strict=True)
             ]
-            self.layer.enqueue(operands, outputs[0], workspace, stream)
+            try:
+                self.layer.enqueue(operands, outputs[0], workspace, stream)
+            except LfrtError as error:
+                complain(str(error))  # TensorRT reports only that a plugin failed
+                raise
 
     class Creator(trt.IPluginCreatorV3One):  # type: ignore[misc]
         def __init__(self) -> None:

@@ -24,8 +24,8 @@ class _Execution:
         self._library, self._stream, trt = library, stream, library.trt
         library.forget_messages()
         with gpu().current():
-            runtime = trt.Runtime(library.logger)
-            engine = runtime.deserialize_cuda_engine(plan) if runtime else None
+            runtime = library.start(trt.Runtime)
+            engine = runtime.deserialize_cuda_engine(plan)
             context = engine.create_execution_context() if engine else None
         if not engine or not context:
             raise library.failure("load the engine")

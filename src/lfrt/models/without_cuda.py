@@ -1,0 +1,33 @@
+"""Runs research code, with its hard-coded `.cuda()` and its mamba-ssm, on the CPU."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from lfrt.mamba.stand_ins import mamba_stand_ins
+
+
+class OnTheCpu(TorchFunctionMode):
+    def __torch_function__(self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is torch.Tensor.cuda:
+            return args[0]
+        if function in (torch.Tensor.to, torch._C._nn._parse_to):
+            args = tuple(map(_cpu_for_cuda, args))
+        if kwargs and "device" in kwargs:
+            kwargs = {**kwargs, "device": _cpu_for_cuda(kwargs["device"])}
+        return function(*args, **kwargs or {})
+
+
+@contextmanager
+def without_cuda(network: torch.nn.Module | None = None) -> Iterator[None]:
+    with mamba_stand_ins(network), patch.object(torch.cuda, "set_device"), OnTheCpu():
+        yield
+
+
+def _cpu_for_cuda(value: Any) -> Any:
+    is_cuda = isinstance(value, str | torch.device) and str(value).startswith("cuda")
+    return torch.device("cpu") if is_cuda or type(value) is int else value
