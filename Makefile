@@ -44,8 +44,12 @@ $(VENV)/.runs: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/.develops: pyproject.toml | $(BIN)/python
+	$(PIP) install --upgrade pip setuptools wheel
 	$(PIP) install torch==2.13.0
 	$(PIP) install --editable '.[dev]'
+# Only its reference functions are read, so its CUDA kernels are not built.
+	MAMBA_FORCE_BUILD=TRUE MAMBA_SKIP_CUDA_BUILD=TRUE $(PIP) install --no-deps --no-build-isolation --upgrade \
+		--target $(VENV)/mamba-ssm mamba-ssm==2.3.2.post1
 ifeq ($(shell uname -sm),Linux x86_64)
 # What stands in for a GPU: CUDA 13's assembler, the newest and the oldest API, and a link that RTX lacks.
 	$(PIP) install --no-deps --upgrade --target $(VENV)/ptxas 'nvidia-cuda-nvcc==13.*'

@@ -28,6 +28,7 @@ PARTS = {
     "torch": None,
     "mamba": None,
     "Triton tests": ["tests/kernels/test_scan.py", "-k", "triton or opcheck"],
+    "mamba-ssm tests": ["tests/mamba", "-k", "cuda_kernel"],
     "engine tests": ["tests/gpu/test_engines.py"],
     "tensorrt": None,
     "cuda": None,

@@ -1,22 +1,9 @@
-import importlib.util
-import json
-import subprocess
-import sys
-
 import pytest
-from support import rtx_build
+from support.rtx_build import in_a_new_process as build
 
 from lfrt import shipped
 from lfrt.export import export
 from lfrt.models import create
-
-pytestmark = pytest.mark.skipif(not importlib.util.find_spec("tensorrt_rtx"), reason="needs TensorRT-RTX")
-
-
-def build(path):
-    run = subprocess.run([sys.executable, rtx_build.__file__, path], capture_output=True, text=True, check=False)
-    assert run.returncode == 0, run.stderr
-    return json.loads(run.stdout.splitlines()[-1])
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])

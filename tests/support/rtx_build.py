@@ -3,7 +3,9 @@
 It runs as a program of its own, since that builder can abort.
 """
 
+import importlib.util
 import json
+import subprocess
 import sys
 from pathlib import Path
 
@@ -11,6 +13,19 @@ from lfrt.runtime.cuda.driver import GpuFacts
 from lfrt.runtime.model_file import ModelFile, specialised
 from lfrt.runtime.tensorrt.builder import BuildOptions, build_plan, default_workspace
 from lfrt.runtime.tensorrt.library import library
+
+
+def in_a_new_process(path):
+    import pytest
+
+    if not importlib.util.find_spec("tensorrt_rtx"):
+        pytest.skip("needs TensorRT-RTX")
+    run = subprocess.run([sys.executable, __file__, path], capture_output=True, text=True, check=False)
+    assert run.returncode == 0, run.stderr
+    facts = json.loads(run.stdout.splitlines()[-1])
+    assert not facts["complaints"]
+    return facts
+
 
 if __name__ == "__main__":
     file, orin, steps = ModelFile.read(Path(sys.argv[1])), GpuFacts("Orin", 87, 8, 8 * 2**30, 12060), []

@@ -42,7 +42,9 @@ def _interpolate(
     matrices = []
     for axis in range(2):
         count = input.shape[2 + axis]
-        target: dict[str, Any] = {"size": (_sizes(size)[axis], count)} if size else {"scale_factor": (_sizes(scale_factor)[axis], 1)}
+        target: dict[str, Any] = (
+            {"size": (_sizes(size)[axis], count)} if size else {"scale_factor": (_sizes(scale_factor)[axis], 1)}
+        )
         matrices.append(functional.interpolate(torch.eye(count)[None, None], **target, mode=mode, **options)[0, 0])
     result: Tensor = matrices[0] @ (input @ matrices[1].T)
     return result

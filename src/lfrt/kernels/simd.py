@@ -50,22 +50,30 @@ def _shuffle(builder: Any, value: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(value, value, ir.Constant(ir.VectorType(_INT, len(lanes)), lanes))
 
 
-def _as_vector(context: Any, builder: Any, value: Any, value_type: Any) -> Any:
-    if value_type == _vector:
-        return value
-    number = context.cast(builder, value, value_type, types.float32)
+def vector_of(builder: Any, number: Any) -> Any:
     return _shuffle(builder, builder.insert_element(_FLOATS(ir.Undefined), number, _INT(0)), [0] * LANES)
 
 
+def _as_vector(context: Any, builder: Any, value: Any, value_type: Any) -> Any:
+    return (
+        value if value_type == _vector else vector_of(builder, context.cast(builder, value, value_type, types.float32))
+    )
+
+
+def element_address(context: Any, builder: Any, array_type: Any, array: Any, index: list[Any]) -> Any:
+    return cgutils.get_item_pointer(
+        context, builder, array_type, context.make_array(array_type)(context, builder, array), index
+    )
+
+
+def vector_address(context: Any, builder: Any, array_type: Any, array: Any, index: list[Any]) -> Any:
+    return builder.bitcast(element_address(context, builder, array_type, array, index), _FLOATS.as_pointer())
+
+
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    array_type, index_type = signature.args[:2]
-    array = context.make_array(array_type)(context, builder, arguments[0])
-    index = [
-        context.cast(builder, value, value_type, types.intp)
-        for value, value_type in zip(cgutils.unpack_tuple(builder, arguments[1]), index_type, strict=True)
-    ]
-    element = cgutils.get_item_pointer(context, builder, array_type, array, index)
-    return builder.bitcast(element, _FLOATS.as_pointer())
+    parts = zip(cgutils.unpack_tuple(builder, arguments[1]), signature.args[1], strict=True)
+    index = [context.cast(builder, value, value_type, types.intp) for value, value_type in parts]
+    return vector_address(context, builder, signature.args[0], arguments[0], index)
 
 
 def _is_float_rows(array: Any) -> bool:

@@ -32,5 +32,14 @@ def softplus(value: Vector) -> Vector:
 
 
 @inlined
+def gelu(value: Vector) -> Vector:
+    """The exact form, value * P(normal < value), to within 8e-08."""
+    z = at_most(at_least(value, 0.0 - value), 6.0)
+    high_terms = -0.0534122344 + z * (0.00808079888 + z * (-0.000769244367 + z * 3.30955973e-05))
+    log2_of_tail = -0.999993057 + z * (-1.15120174 + z * (-0.458770873 + z * high_terms))
+    return at_least(value, 0.0) - z * exp2(log2_of_tail)
+
+
+@inlined
 def accumulate(array: Vector, index: tuple[int, ...], value: Vector) -> None:
     store(array, index, load(array, index) + value)

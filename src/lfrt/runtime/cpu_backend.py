@@ -6,6 +6,7 @@ import onnx
 import onnxruntime
 
 from lfrt.runtime.cpu_device import CpuDevice
+from lfrt.runtime.cpu_fusion import KERNELS, fuse
 from lfrt.runtime.device import Array, Device
 from lfrt.runtime.graph_tools import cpu_session
 from lfrt.runtime.ort_executor import CompiledGraph, Execution, Session
@@ -17,7 +18,9 @@ class CpuNetwork:
         self._cpu = CpuDevice(threads)
         self.device: Device = self._cpu
         self.batch = self._cpu.threads
-        graph = CompiledGraph(widened(model, keep_rounding), 1, self.device, _open_session)
+        model = widened(model, keep_rounding)
+        fuse(model.graph)
+        graph = CompiledGraph(model, 1, self.device, _open_session, KERNELS)
         self._executions = [Execution(graph, ("cpu", 0)) for _ in range(self.batch)]
 
     def run(self, tiles: Array, outputs: Array, count: int) -> None:

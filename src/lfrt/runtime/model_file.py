@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError
 
 from lfrt.errors import LfrtError, first_line
 from lfrt.json_values import as_tuples
+from lfrt.kernels.scan_node import DOMAIN, SCAN
 from lfrt.runtime.choices import Precision, check_choice
 from lfrt.runtime.device import Network
 from lfrt.runtime.graph_tools import copied, tile_shape
@@ -95,6 +96,9 @@ class ModelFile:
                 raise LfrtError("it has no lfrt metadata; make the file with `lfrt export CHECKPOINT -o MODEL.onnx`")
             info = ModelInfo.from_json(metadata[METADATA_KEY])
             onnx.checker.check_model(proto)
+            for node in proto.graph.node:
+                if node.domain and (node.domain, node.op_type) != (DOMAIN, SCAN):
+                    raise LfrtError(f"it uses the operator {node.op_type}, which this lfrt lacks; upgrade lfrt")
         except (DecodeError, UnicodeDecodeError, onnx.checker.ValidationError) as error:
             raise LfrtError("it is damaged, or not an ONNX file; copy or export it again") from error
         return cls(proto, info)

@@ -1,8 +1,8 @@
 """Runs a graph's standard nodes in ONNX Runtime and its scans in lfrt's kernels, on shared buffers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -18,13 +18,23 @@ from lfrt.runtime.graph_tools import node_attributes, onnx_runtime_errors, tile_
 Session = Any
 
 
+class HostKernel(NamedTuple):
+    run: Callable[..., None]  # takes the operands, then the result
+    result_shape: Callable[[Sequence[tuple[int, ...]]], tuple[int, ...]]
+
+
 class CompiledGraph:
     """The sessions and constants, which all threads share."""
 
     def __init__(
-        self, model: onnx.ModelProto, batch: int, device: Device, open_session: Callable[[bytes], Session]
+        self,
+        model: onnx.ModelProto,
+        batch: int,
+        device: Device,
+        open_session: Callable[[bytes], Session],
+        kernels: Mapping[str, HostKernel] | None = None,
     ) -> None:
-        self.device = device
+        self.device, self.kernels = device, kernels or {}
         self.input_name, self.output_name = model.graph.input[0].name, model.graph.output[0].name
         model = with_batch(model, batch)
         self.pieces = split(model.graph)
@@ -44,11 +54,11 @@ class CompiledGraph:
 
     def _add_kernel(self, piece: Piece) -> None:
         (node,) = piece.nodes
-        if node.op_type != SCAN:
-            raise LfrtError(f"the model uses the operator {node.op_type}, which this lfrt lacks; upgrade lfrt")
         shapes = [self.types[name].shape for name in node.input]
-        checked_sizes(shapes, scan_order(node_attributes(node)))
-        self.types[node.output[0]] = TensorType(shapes[0], np.dtype(np.float32))
+        if node.op_type == SCAN:
+            checked_sizes(shapes, scan_order(node_attributes(node)))
+        shape = shapes[0] if node.op_type == SCAN else self.kernels[node.op_type].result_shape(shapes)
+        self.types[node.output[0]] = TensorType(shape, np.dtype(np.float32))
         self.sessions.append(None)
 
     def _add_session(self, piece: Piece, content: bytes, open_session: Callable[[bytes], Session]) -> None:
@@ -79,8 +89,11 @@ class Execution:
         for piece, session in zip(graph.pieces, graph.sessions, strict=True):
             if piece.is_kernel:
                 (node,) = piece.nodes
-                operands = [buffers[name] for name in node.input]
-                self._steps.append(device.scan(operands, scan_order(node_attributes(node)), buffers[node.output[0]]))
+                operands, result = [buffers[name] for name in node.input], buffers[node.output[0]]
+                if node.op_type == SCAN:
+                    self._steps.append(device.scan(operands, scan_order(node_attributes(node)), result))
+                else:
+                    self._steps.append(partial(graph.kernels[node.op_type].run, *operands, result))
                 continue
             binding = session.io_binding()
             for bind, names in ((binding.bind_input, piece.inputs), (binding.bind_output, piece.outputs)):
