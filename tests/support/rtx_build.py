@@ -30,6 +30,7 @@ def in_a_new_process(path):
 if __name__ == "__main__":
     file, orin, steps = ModelFile.read(Path(sys.argv[1])), GpuFacts("Orin", 87, 8, 8 * 2**30, 12060), []
     graph, options = specialised(file.proto, file.info.task), BuildOptions(2, default_workspace(orin))
-    plan = build_plan(library(), graph, orin, options, progress=lambda *step: steps.append(step))
+    plan = build_plan(library(), graph, orin, options, progress=lambda *_: steps.append([*library().warnings]))
     facts = {"plugins": plan.count(b"multiprocessors"), "steps": len(steps), "torch": "torch" in sys.modules}
-    print(json.dumps(facts | {"bytes": len(plan), "complaints": library().errors + library().warnings}))
+    # The warnings that stand at the first step are the parser's.
+    print(json.dumps(facts | {"bytes": len(plan), "complaints": library().errors + steps[0]}))

@@ -56,7 +56,7 @@ def run_trial(
             raise LfrtError("--to is for view synthesis, but this model enlarges views; leave it out")
         multiple = np.lcm(4, task.scale)
         height, width = (size // multiple * multiple for size in light_field.shape[2:4])
-        truth = _truth(light_field[:, :, :height, :width], task.grid)
+        truth = central_truth(light_field[:, :, :height, :width], task.grid)
         small = resize(truth, 1 / task.scale)
         result = model(small.astype(np.float32), progress=progress)
         return Trial(truth, resize(small, task.scale), result, np.ones(task.grid, bool))
@@ -64,7 +64,7 @@ def run_trial(
     grid = to or DEFAULT_SYNTHESIS
     if max(grid) <= EPI_VIEWS or not all(size % 2 for size in grid):
         raise LfrtError(f"--to is {pair_text(grid)}; scoring needs odd numbers of views, and more than 3, such as 7x7")
-    truth = _truth(light_field, grid)
+    truth = central_truth(light_field, grid)
     given = np.ix_(*(positions(size, min(size, EPI_VIEWS)).astype(int) for size in grid))
     scored = np.ones(grid, bool)
     scored[given] = False
@@ -72,7 +72,7 @@ def run_trial(
     return Trial(truth, interpolate_linearly(truth[given], grid), result, scored)
 
 
-def _truth(light_field: NDArray[Any], grid: tuple[int, int]) -> NDArray[np.float64]:
+def central_truth(light_field: NDArray[Any], grid: tuple[int, int]) -> NDArray[np.float64]:
     rows, columns, height, width, _ = light_field.shape
     if rows < grid[0] or columns < grid[1] or min(height, width) < SSIM_WINDOW:
         raise LfrtError(

@@ -35,6 +35,8 @@ def export_model(
 ) -> ModelFile:
     """The network as a verified model, in memory. `tile` is the size of a view's tile, (rows, columns)."""
     check_choice("precision", precision, Precision)
+    if precision == "int8":
+        raise LfrtError("INT8 needs light fields; export in fp32, and pass the result to lfrt.calibration.calibrate")
     module = _exportable(network, grid)
     with without_cuda(module):
         with NoRandomness(), explaining("running the network"):

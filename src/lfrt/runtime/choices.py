@@ -6,7 +6,7 @@ from lfrt.errors import LfrtError
 
 Tiling = Literal["blended", "basiclfsr"]
 BackendName = Literal["auto", "tensorrt", "cuda", "cpu", "torch"]
-Precision = Literal["fp32", "fp16"]
+Precision = Literal["fp32", "fp16", "int8"]
 
 DEFAULT_TILE = (32, 32)
 

@@ -49,4 +49,6 @@ def _open_session(content: bytes) -> Session:
     options.intra_op_num_threads = 1
     options.enable_mem_pattern = False
     options.add_session_config_entry("session.use_env_allocators", "1")
+    # INT8 is imitated in floats: its integer kernels saturate on some CPUs, and round unlike TensorRT.
+    options.add_session_config_entry("session.disable_quant_qdq", "1")
     return cpu_session(content, options)
