@@ -18,10 +18,10 @@ from lfrt.kernels.scan_order import ScanOrder
 from lfrt.kernels.simd import aligned_zeros
 from lfrt.loading import is_checkpoint, is_engine, load_file
 from lfrt.runtime.folding import with_batch
-from lfrt.runtime.widen import widened
 from lfrt.runtime.graph_tools import cpu_session
 from lfrt.runtime.model import Model
 from lfrt.runtime.tasks import SpatialTask
+from lfrt.runtime.widen import widened
 from lfrt.runtime.workload import Workload, workload
 from lfrt.threads import parallel_map, usable_cores
 
@@ -52,6 +52,7 @@ def seconds_of(work: Callable[[], object], repeats: int) -> list[float]:
 
 def time_model(name: str, model: Model, size: tuple[int, int], repeats: int) -> Timing:
     task, tiles = model.info.task, [0]
+    options: dict[str, Any]
     grid, options = (task.grid, {}) if isinstance(task, SpatialTask) else ((3, 3), {"to": (7, 7)})
     views = np.random.default_rng(0).integers(256, size=(*grid, *size, 3), dtype=np.uint8)
     pixels = model(views, progress=lambda _, total: tiles.append(total), **options).size // 3

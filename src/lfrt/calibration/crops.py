@@ -40,7 +40,7 @@ def draw_crops(paths: Sequence[Path], task: Task) -> tuple[list[Crop], list[Crop
         for group, count in ((ranges_from, _FOR_RANGES), (held_out_from, _HELD_OUT))
         for index in range(count)
     ]
-    crops = {}
+    crops: dict[int, Crop] = {}
     for source in dict.fromkeys(wanted):
         light_field = read(source)
         try:

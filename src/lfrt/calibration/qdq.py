@@ -17,7 +17,7 @@ def with_int8(model: onnx.ModelProto, quantisers: Mapping[Layer, Quantiser], dty
     """`dtype` is the type that those layers compute in so far."""
     quantised = copied(model)
     graph, by_name = quantised.graph, {layer.name: layer for layer in quantisers}
-    nodes = []
+    nodes: list[onnx.NodeProto] = []
     for node in graph.node:
         layer = by_name.get(node.output[0])
         nodes += _quantised(graph, node, layer, quantisers[layer], dtype) if layer else [node]
