@@ -28,11 +28,15 @@ def check_layout(shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
         raise LfrtError(f"found pixels of type {dtype}; convert them to uint8, uint16, or float in 0..1")
 
 
-def checked_light_field(array: NDArray[Any]) -> NDArray[Any]:
-    """The array as kernels need it: contiguous, in native byte order, and not float16."""
+def check_array(array: NDArray[Any]) -> None:
     if not isinstance(array, np.ndarray):
         raise LfrtError(f"found a {type(array).__name__}; expected a NumPy array, such as lfrt.read(path) gives")
     check_layout(array.shape, array.dtype)
+
+
+def checked_light_field(array: NDArray[Any]) -> NDArray[Any]:
+    """The array as kernels need it: contiguous, in native byte order, and not float16."""
+    check_array(array)
     if array.dtype.kind != "f":
         return np.ascontiguousarray(array, array.dtype.newbyteorder("="))
     low, high = float(array.min()), float(array.max())

@@ -4,6 +4,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from lfrt.errors import LfrtError
+from lfrt.lightfield.choices import Layout
+
 
 def to_mosaic(views: NDArray[Any]) -> NDArray[Any]:
     """(..., U, V, H, W, C) to (..., U*H, V*W, C)."""
@@ -15,6 +18,24 @@ def from_mosaic(mosaic: NDArray[Any], grid: tuple[int, int]) -> NDArray[Any]:
     *batch, height, width, channels = mosaic.shape
     rows, columns = grid
     return mosaic.reshape(*batch, rows, height // rows, columns, width // columns, channels).swapaxes(-4, -3)
+
+
+def to_lenslet(views: NDArray[Any]) -> NDArray[Any]:
+    """(U, V, H, W, C) to (H*U, W*V, C)."""
+    return to_mosaic(views.transpose(2, 3, 0, 1, 4))
+
+
+def split_image(image: NDArray[Any], grid: tuple[int, int], layout: Layout) -> NDArray[Any]:
+    """The views of one (H, W, C) image, without a copy."""
+    (height, width), (rows, columns) = image.shape[:2], grid
+    if min(grid) < 1 or height % rows or width % columns:
+        raise LfrtError(
+            f"an image {width} wide and {height} high does not divide into {rows} rows and {columns} columns of views; "
+            "check --grid, which gives the rows first"
+        )
+    if layout == "mosaic":
+        return from_mosaic(image, grid)
+    return from_mosaic(image, (height // rows, width // columns)).transpose(2, 3, 0, 1, 4)
 
 
 def pair_text(pair: tuple[int, ...]) -> str:

@@ -1,6 +1,5 @@
 """Works out, from their file names, where in the grid a folder's views belong."""
 
-import itertools
 import math
 import re
 from collections import defaultdict
@@ -12,6 +11,7 @@ from lfrt.lightfield.layout import pair_text
 
 # Camera positions, as in out_03_07_-859.7_1022.9_.png, are decimals; indices are whole numbers.
 _NUMBER = re.compile(r"-?\d+\.\d+|(\d+)")
+_JPEG_PLENO = re.compile(r"\d{3}_\d{3}\.ppm", re.IGNORECASE)  # the column comes first
 
 Grid = tuple[int, int]
 
@@ -29,22 +29,34 @@ def arrange(names: Iterable[str], grid: Grid | None = None) -> list[list[str]]:
     """The views' names, row by row. Images named unlike the rest, such as a depth map, are left out."""
     views = _largest_family(names)
     fields = [field for field in zip(*(view.numbers for view in views), strict=True) if len(set(field)) > 1]
+    if all(_JPEG_PLENO.fullmatch(view.text) for view in views):
+        columns, rows = zip(*(view.numbers for view in views), strict=True)
+        return _by_row_and_column(views, rows, columns, grid)
     if len(fields) > 1:
         return _by_row_and_column(views, fields[-2], fields[-1], grid)
     return _by_running_number(views, fields[0] if fields else (0,) * len(views), grid)
 
 
-def _largest_family(names: Iterable[str]) -> list[_Name]:
+def are_numbered(names: Iterable[str]) -> bool:
+    """Whether any two differ only in their numbers, as views do."""
+    return any(len(family) > 1 for family in _families(names))
+
+
+def _families(names: Iterable[str]) -> list[list[_Name]]:
     families = defaultdict(list)
     for name in sorted(names):
         stem, _, extension = name.lower().rpartition(".")
         numbers = tuple(int(digits) for digits in _NUMBER.findall(stem) if digits)
         families[_NUMBER.sub("#", stem), extension, len(numbers)].append(_Name(name, numbers))
-    largest, *others = sorted(families.values(), key=len, reverse=True)
+    return sorted(families.values(), key=len, reverse=True)
+
+
+def _largest_family(names: Iterable[str]) -> list[_Name]:
+    largest, *others = _families(names)
     if others and len(others[0]) == len(largest):
         raise LfrtError(
             f"there are as many images like {largest[0].text} as like {others[0][0].text}; "
-            "keep one set of views in the folder"
+            "keep one set of views in the folder, or pass --grid and --layout if each image is a whole light field"
         )
     return largest
 
@@ -54,7 +66,8 @@ def _by_row_and_column(
 ) -> list[list[str]]:
     placed = _placed(views, zip(rows, columns, strict=True))
     all_rows, all_columns = _evenly_spaced(rows), _evenly_spaced(columns)
-    for row, column in itertools.product(all_rows, all_columns):
+    # Not itertools.product, which would list every row first: a number in a name may be a time stamp.
+    for row, column in ((row, column) for row in all_rows for column in all_columns):
         if (row, column) not in placed:
             raise LfrtError(f"the view in row {row}, column {column} is missing among those named like {views[0].text}")
     if grid not in (None, found := (len(all_rows), len(all_columns))):
