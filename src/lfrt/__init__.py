@@ -1,7 +1,7 @@
 """Light-field networks from PyTorch to edge GPUs.
 
 model = lfrt.load()
-lfrt.write("out/", model(lfrt.read("scene/")))
+lfrt.write("out/", lfrt.run(lfrt.read("scene/"), model))
 """
 
 import importlib
@@ -11,11 +11,15 @@ from typing import TYPE_CHECKING, Any
 from lfrt.errors import LfrtError
 
 if TYPE_CHECKING:
+    from lfrt.chain import run
     from lfrt.lightfield.formats import read, write
     from lfrt.loading import load
+    from lfrt.runtime.camera.rig import Rig
+    from lfrt.runtime.camera.rig_file import read_rig
     from lfrt.runtime.model import Model
+    from lfrt.streaming import Stream, stream
 
-__all__ = ["LfrtError", "Model", "load", "read", "write"]
+__all__ = ["LfrtError", "Model", "Rig", "Stream", "load", "read", "read_rig", "run", "stream", "write"]
 
 # ONNX Runtime otherwise stores a device identifier and uploads usage events.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -26,6 +30,11 @@ _HOMES = {
     "write": "lightfield.formats",
     "load": "loading",
     "Model": "runtime.model",
+    "run": "chain",
+    "stream": "streaming",
+    "Stream": "streaming",
+    "Rig": "runtime.camera.rig",
+    "read_rig": "runtime.camera.rig_file",
 }
 
 

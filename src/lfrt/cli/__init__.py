@@ -1,10 +1,11 @@
 """The `lfrt` command. Each command imports its machinery when it runs, which keeps `--help` quick."""
 
+import signal
 import sys
 
 import typer
 
-from lfrt.cli import build, doctor, eval, export, info, run, train
+from lfrt.cli import build, doctor, eval, export, info, rig, run, stream, train
 from lfrt.errors import LfrtError
 
 app = typer.Typer(
@@ -15,6 +16,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(run.run)
+app.command()(stream.stream)
+app.command()(rig.rig)
 app.command()(export.export)
 app.command()(build.build)
 app.command("eval")(eval.evaluate)
@@ -24,9 +27,13 @@ app.command()(doctor.doctor)
 
 
 def main() -> None:
+    # Leaving by an exception removes half-written files.
+    earlier = signal.signal(signal.SIGTERM, lambda *_: sys.exit("error: terminated; unfinished output was discarded"))
     try:
         app(prog_name="lfrt")
     except LfrtError as error:
         sys.exit(f"error: {error}")
     except MemoryError as error:
         sys.exit(f"error: out of memory ({error}); use a smaller input or tile")
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
