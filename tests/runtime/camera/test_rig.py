@@ -77,6 +77,14 @@ def test_a_target_that_cannot_align_the_views_is_refused():
             estimate_rig(np.hstack(views), Rig((1, 2)))
 
 
+def test_a_target_that_covers_little_of_the_view_is_refused():
+    target = np.full((HEIGHT, WIDTH, 3), 0.4)
+    target[50:70, 70:90] = texture((20, 20))
+    frame = np.hstack([target] * 2) + np.random.default_rng(0).normal(0, 0.001, (HEIGHT, 2 * WIDTH, 3))
+    with pytest.raises(LfrtError, match="only to about"):
+        estimate_rig(frame, Rig((1, 2)))
+
+
 @pytest.mark.parametrize("seed", range(18))
 def test_any_layout_order_and_mirroring_gives_the_views_back(seed):
     rng, layout = np.random.default_rng(seed), ["mosaic", "strip", "lenslet"][seed % 3]

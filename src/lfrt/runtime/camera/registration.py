@@ -1,5 +1,6 @@
 """Finds the homography between two pictures of one flat, textured target, however each is lit."""
 
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,12 +14,14 @@ _COARSEST = 48  # pixels along the shorter side, at least
 _MARGIN = 4  # pixels at the edge, which the filters spoil
 _MOST_POINTS = 40_000
 _STEPS, _SETTLED = 30, 0.005  # pixels
+_NOISE_AREA = 12  # pixels that share their noise, after smoothing
 _HALVING = np.diag([0.5, 0.5, 1])
 
 
 class Match(NamedTuple):
     homography: Floats  # from the reference's (x, y, 1) to the other picture's
     correlation: float
+    uncertainty: float = 0.0  # pixels: the standard error at the worst corner
 
 
 def pyramid(grey: NDArray[Any]) -> Pyramid:
@@ -76,9 +79,7 @@ def _refined(reference: NDArray[Any], other: NDArray[Any], homography: Floats) -
     centring = np.array([[1, 0, -width / 2], [0, 1, -height / 2], [0, 0, reach]]) / reach
     x, y, _ = centring @ points
     dy, dx = (slope[chosen].ravel() * reach for slope in np.gradient(reference))
-    outward = -(dx * x + dy * y)
-    slopes = np.stack([dx * x, dx * y, dx, dy * x, dy * y, dy, outward * x, outward * y, wanted], axis=1)
-    correlation = 0.0
+    slopes = np.stack([*_slopes(x, y, dx, dy), wanted], axis=1)
     for _ in range(_STEPS):
         mapped = homography @ points
         at = mapped[1::-1] / mapped[2]
@@ -92,4 +93,18 @@ def _refined(reference: NDArray[Any], other: NDArray[Any], homography: Floats) -
         homography = homography @ np.linalg.inv(centring) @ (np.eye(3) - update) @ centring
         if np.abs(update).max() * reach < _SETTLED:
             break
-    return Match(homography / homography[2, 2], correlation)
+    variance = np.mean(seen**2) * (1 - correlation**2) * max(1, _NOISE_AREA / step**2)
+    covariance = variance * np.linalg.pinv(used.T @ used)[:8, :8]
+    return Match(homography / homography[2, 2], correlation, reach * _worst_error(covariance, x[inside], y[inside]))
+
+
+def _slopes(x: Any, y: Any, dx: Any, dy: Any) -> list[Any]:
+    """How a picture with this gradient changes with each of a homography's eight numbers."""
+    outward = -(dx * x + dy * y)
+    return [dx * x, dx * y, dx, dy * x, dy * y, dy, outward * x, outward * y]
+
+
+def _worst_error(covariance: Floats, x: Floats, y: Floats) -> float:
+    corners = itertools.product((x.min(), x.max()), (y.min(), y.max()))
+    movements = (np.array([_slopes(*corner, 1, 0), _slopes(*corner, 0, 1)]) for corner in corners)
+    return float(max(abs(np.trace(each @ covariance @ each.T)) for each in movements) ** 0.5)

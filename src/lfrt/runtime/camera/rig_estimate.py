@@ -18,6 +18,7 @@ _SMALLEST = 32  # pixels along a view's side
 _LEAST_CORRELATION = 0.7
 _CLEAR_CORRELATION = 0.9  # beyond which no other mirroring is tried
 _MOST_REPETITION = 0.7
+_MOST_UNCERTAINTY = 0.12  # pixels; on rendered rigs, errors of over 0.2 began above this
 _CLIPPED = 0.98
 _TARGET = "fill every view with a flat, sharp, irregular texture, such as a printed photograph of gravel"
 
@@ -60,6 +61,11 @@ def estimate_rig(frame: NDArray[Any], start: Rig) -> Estimate:
             raise LfrtError(
                 f"tile {given[index].tile} does not match tile {given[centre].tile} (correlation "
                 f"{match.correlation:.2f}, of {_LEAST_CORRELATION} needed); check --grid and --layout, and {_TARGET}"
+            )
+        if match.uncertainty > _MOST_UNCERTAINTY:
+            raise LfrtError(
+                f"tile {given[index].tile} can be placed only to about {2 * match.uncertainty:.1f} px, "
+                f"as part of the target is blank, blurred or not flat; {_TARGET}"
             )
         return mirror, match
 
