@@ -162,9 +162,10 @@ def stream(
         )
     if fps is not None and not 0.001 <= fps <= 1000:
         raise LfrtError(f"--fps is {fps}; expected frames per second, up to 1000")
+    inputs = [Path("/dev/stdin" if source == "-" else source)] if isinstance(source, str | Path) else []
     if not callable(sink):
-        check_sink(str(sink), output_format, overwrite, [Path(source)] if isinstance(source, str | Path) else [])
-    replaces_a_repeatable_run = all(isinstance(end, str | Path) and Path(end).is_file() for end in (source, sink))
+        check_sink(str(sink), output_format, overwrite, inputs)
+    replaces_a_repeatable_run = not callable(sink) and Path(sink).is_file() and any(map(Path.is_file, inputs))
     models = [loaded for _, loaded in Chain(model, to).models_for(rig.grid)]  # before a camera starts to queue frames
 
     def deliver(views: NDArray[Any]) -> None:

@@ -146,3 +146,10 @@ def test_finding_light_fields(tmp_path):
     assert [path.name for path in find_light_fields(tmp_path)] == ["a.mat", "b", "c_qs5x1a1.2.png"]
     assert tmp_path / "overview.png" in find_light_fields(tmp_path, "mosaic")
     assert find_light_fields(tmp_path / "b") == [tmp_path / "b"]
+
+
+def test_thumbnails_are_not_taken_for_views(tmp_path):
+    for number in range(4):
+        lfrt.write(tmp_path / f"scene{number}.mat", VIEWS)
+        write_png(tmp_path / f"scene{number}.png", VIEWS[0, 0])
+    assert find_light_fields(tmp_path) == sorted(tmp_path.glob("*.mat"))

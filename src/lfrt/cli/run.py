@@ -74,7 +74,8 @@ def run(
     if suffix and not many:
         raise LfrtError(f"--suffix is for a folder of light fields, but {source} is one; end -o in {suffix} instead")
     if many and not formats.is_folder_name(output):
-        raise LfrtError(f"{source} holds several light fields; give -o a folder, and add --suffix {output.suffix}")
+        reason = " (--layout says that each image is one; --output-layout is for the result)" if layout else ""
+        raise LfrtError(f"{source} holds several light fields{reason}; give -o a folder, with --suffix {output.suffix}")
     if many:
         sources = [each for each in sources if each.resolve() != output.resolve()] or sources
     ending = f".{suffix}" if suffix and "." not in suffix else suffix
@@ -120,8 +121,8 @@ def run(
     def write(job: Job, result: Any) -> None:
         formats.write(job.output, result, layout=output_layout or layout or "mosaic", overwrite=overwrite)
         rows, columns, height, width, _ = result.shape
-        seconds = time.perf_counter() - started
-        say(f"wrote {rows}x{columns} views of {width}x{height} to {job.output} in {seconds:.1f} s ({used[job]})")
+        elapsed = f"{'after' if many else 'in'} {time.perf_counter() - started:.1f} s"
+        say(f"wrote {rows}x{columns} views of {width}x{height} to {job.output} {elapsed} ({used[job]})")
 
     used: dict[Job, str] = {}
     if not many:

@@ -101,7 +101,12 @@ def _write_npy(file: IO[bytes], views: NDArray[Any]) -> None:
     # np.save would report a full disk as a count of bytes.
     npy: Any = np.lib.format
     npy.write_array_header_1_0(file, npy.header_data_from_array_1_0(views))
-    file.write(views.data)
+    file.write(views.reshape(-1).view(np.uint8).data)
+
+
+def _write_npz(file: IO[bytes], views: NDArray[Any]) -> None:
+    with zipfile.ZipFile(file, "w") as archive, archive.open(f"{KEY}.npy", "w", force_zip64=True) as member:
+        _write_npy(member, views)
 
 
 def _write_hdf5(file: IO[bytes], views: NDArray[Any]) -> None:
@@ -138,7 +143,7 @@ class ArrayFormat(NamedTuple):
 
 ARRAY_FORMATS = {
     ".npy": ArrayFormat(_open_npy, _write_npy),
-    ".npz": ArrayFormat(_open_npz, lambda file, views: np.savez(file, LF=views)),
+    ".npz": ArrayFormat(_open_npz, _write_npz),
     ".mat": ArrayFormat(_open_mat, _write_mat),
     ".h5": ArrayFormat(_open_hdf5, _write_hdf5),
     ".hdf5": ArrayFormat(_open_hdf5, _write_hdf5),

@@ -119,14 +119,14 @@ def find_light_fields(path: Path, layout: Layout | None = None) -> list[Path]:
         return suffix in ARRAY_FORMATS or (suffix in IMAGE_SUFFIXES and holds_all_views(each))
 
     try:
-        if not path.is_dir() or are_numbered(
-            name for name, image in image_paths(path).items() if not holds_all_views(image)
-        ):
+        if not path.is_dir():
             return [path]
         inside = [each for each in sorted(path.iterdir()) if not each.name.startswith(".") and is_light_field(each)]
+        taken = {each.stem for each in inside}  # an image of the same name is one of them, or its thumbnail
+        has_views = are_numbered(name for name, image in image_paths(path).items() if image.stem not in taken)
     except OSError as error:
         raise LfrtError(f"cannot read {path}: {error.strerror}") from error
-    return inside or [path]
+    return inside if inside and not has_views else [path]
 
 
 def central_views(light_field: NDArray[Any], views: Grid) -> NDArray[Any]:
