@@ -20,6 +20,7 @@ test: $(VENV)/.develops
 
 benchmark: $(VENV)/.develops
 	$(BIN)/python benchmarks/cpu.py
+	$(BIN)/python benchmarks/formats.py
 
 # Installs nothing: it uses whatever the current Python has.
 gpu-check:

@@ -12,6 +12,7 @@ from lfrt.evaluation.protocol import central_truth
 from lfrt.lightfield.checks import checked_light_field
 from lfrt.lightfield.formats import find_light_fields, read
 from lfrt.lightfield.resize import mirrored
+from lfrt.lightfield.view_order import in_standard_order
 from lfrt.runtime.tasks import SpatialTask, Task
 
 _FOR_RANGES, _HELD_OUT = 8, 4
@@ -42,7 +43,7 @@ def draw_crops(paths: Sequence[Path], task: Task) -> tuple[list[Crop], list[Crop
     ]
     crops: dict[int, Crop] = {}
     for source in dict.fromkeys(wanted):
-        light_field = read(source)
+        light_field = in_standard_order(read(source))
         try:
             crops |= {
                 index: Crop(source, _crop(rng, light_field, task))

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from lfrt.cli import build, doctor, eval, export, info, rig, run, stream, train
+from lfrt.cli import bench, build, doctor, eval, export, info, rig, run, stream, train
 from lfrt.errors import LfrtError
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app.command()(rig.rig)
 app.command()(export.export)
 app.command()(build.build)
 app.command("eval")(eval.evaluate)
+app.command()(bench.bench)
 app.command()(train.train)
 app.command()(info.info)
 app.command()(doctor.doctor)

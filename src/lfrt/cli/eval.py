@@ -5,14 +5,18 @@ from typing import Annotated
 import typer
 
 from lfrt.cli.options import (
+    AxesOption,
     BackendOption,
     GridOption,
     JsonOption,
+    KeyOption,
+    LayoutOption,
     ModelOption,
     TilingOption,
     load_with_progress,
     parse_pair,
     progress_bar,
+    say,
 )
 from lfrt.errors import LfrtError
 from lfrt.shipped import DEFAULT_MODEL
@@ -26,6 +30,9 @@ def evaluate(
     backend: BackendOption = "auto",
     tiling: TilingOption = "blended",
     grid: GridOption = None,
+    layout: LayoutOption = None,
+    key: KeyOption = None,
+    axes: AxesOption = None,
     to: Annotated[str | None, typer.Option(metavar="UxV", help="The grid to rebuild from 3x3.  [default: 7x7]")] = None,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the scores here too.")] = None,
     pictures: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Draw a comparison for each scene.")] = None,
@@ -37,16 +44,19 @@ def evaluate(
     from lfrt.evaluation.protocol import baseline_name, run_trial
     from lfrt.files import replacing
     from lfrt.lightfield.formats import find_light_fields, read
+    from lfrt.lightfield.view_order import in_standard_order
 
     stored_grid, wanted_grid = parse_pair("--grid", grid), parse_pair("--to", to)
     if csv and csv.suffix.lower() != ".csv":
         raise LfrtError(f"--csv is {csv}; expected a name that ends in .csv")
-    sources = [source for path in paths for source in find_light_fields(path)]
+    sources = [source for path in paths for source in find_light_fields(path, layout)]
     names = [source.resolve().name for source in sources]
     loaded, scenes = load_with_progress(model, backend, tiling), []
     baseline = baseline_name(loaded)
     for number, (source, name) in enumerate(zip(sources, names, strict=True), 1):
-        light_field = read(source, grid=stored_grid)
+        stored = read(source, grid=stored_grid, layout=layout, key=key, axes=axes)
+        if (light_field := in_standard_order(stored)) is not stored:
+            say(f"{source}: one view axis runs backwards, so its rows were reversed")
         try:
             with progress_bar("tile", name) as progress:
                 trial = run_trial(loaded, light_field, wanted_grid, progress)

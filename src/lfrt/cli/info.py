@@ -4,12 +4,15 @@ from typing import Annotated
 import typer
 
 from lfrt import shipped
-from lfrt.cli.options import GridOption, JsonOption, parse_pair, report
+from lfrt.cli.options import AxesOption, GridOption, JsonOption, KeyOption, LayoutOption, parse_pair, report
 
 
 def info(
     file: Annotated[str | None, typer.Argument(metavar="[FILE]", help="A model or a light field.")] = None,
     grid: GridOption = None,
+    layout: LayoutOption = None,
+    key: KeyOption = None,
+    axes: AxesOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """List the shipped models, or say what a model or a light field holds."""
@@ -34,7 +37,7 @@ def info(
     else:
         from lfrt.lightfield.formats import read
 
-        views = read(file, grid=parse_pair("--grid", grid))
+        views = read(file, grid=parse_pair("--grid", grid), layout=layout, key=key, axes=axes)
         rows, columns, height, width, channels = views.shape
         size = {"grid": (rows, columns), "width": width, "height": height, "channels": channels}
         report({"kind": "light field", **size, "type": views.dtype.name}, as_json)

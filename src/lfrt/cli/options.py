@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from lfrt.errors import LfrtError
+from lfrt.lightfield.choices import Layout
 from lfrt.runtime.choices import BackendName, Tiling
 
 if TYPE_CHECKING:
@@ -23,6 +24,9 @@ ModelOption = Annotated[
 BackendOption = Annotated[BackendName, typer.Option(help="What runs the model. auto takes the fastest that works.")]
 TilingOption = Annotated[Tiling, typer.Option(help="basiclfsr is the papers' protocol, with 2.5x the tiles.")]
 GridOption = Annotated[str | None, typer.Option(metavar="UxV", help="The input's views, where their names do not say.")]
+LayoutOption = Annotated[Layout | None, typer.Option(help="How a single image holds the views.")]
+KeyOption = Annotated[str | None, typer.Option(metavar="NAME", help="The array to read, in a file with several.")]
+AxesOption = Annotated[str | None, typer.Option(metavar="ORDER", help="The array's axes, such as hwcuv.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 

@@ -6,8 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from lfrt.cli.options import (
+    AxesOption,
     BackendOption,
     GridOption,
+    KeyOption,
+    LayoutOption,
     TilingOption,
     load_with_progress,
     parse_pair,
@@ -44,10 +47,10 @@ def run(
     backend: BackendOption = "auto",
     tiling: TilingOption = "blended",
     grid: GridOption = None,
-    layout: Annotated[Layout | None, typer.Option(help="How a single image holds the views.")] = None,
+    layout: LayoutOption = None,
     views: Annotated[str | None, typer.Option(metavar="UxV", help="Keep only the central views.")] = None,
-    key: Annotated[str | None, typer.Option(metavar="NAME", help="The array to read, in a file with several.")] = None,
-    axes: Annotated[str | None, typer.Option(metavar="ORDER", help="The array's axes, such as hwcuv.")] = None,
+    key: KeyOption = None,
+    axes: AxesOption = None,
     transpose: Annotated[bool, typer.Option("--transpose", help="Swap the grid's rows and columns.")] = False,
     flip: Annotated[Flip | None, typer.Option(help="Reverse the order of the views.")] = None,
     check_order: CheckOrderOption = True,

@@ -6,7 +6,6 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 from PIL import BmpImagePlugin, Image, ImageOps, JpegImagePlugin, PngImagePlugin
@@ -58,6 +57,8 @@ def as_picture(image: NDArray[Any]) -> Image.Image:
 
 def write_png(path: Path, image: NDArray[Any]) -> None:
     """Float pixels become 16-bit."""
+    import imagecodecs
+
     pixels = np.ascontiguousarray(convert(image, np.uint16) if image.dtype.kind == "f" else image)
     # Run-length coding of filtered rows is several times faster than zlib's default, and as small.
     png = imagecodecs.PNG
@@ -87,6 +88,8 @@ def write_jpeg(path: Path, image: NDArray[Any]) -> None:
 
 
 def _decode_png(file: BytesIO, name: str) -> NDArray[Any]:
+    import imagecodecs
+
     # Pillow reads the header only, as it would drop 16-bit colour to 8.
     _check_header(PngImagePlugin.PngImageFile(file), name)
     image: NDArray[Any] = imagecodecs.png_decode(file.getvalue())

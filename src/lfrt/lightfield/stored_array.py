@@ -31,7 +31,7 @@ def read_array(path: Path, grid: Grid | None, layout: Layout | None, key: str | 
                 stored = arrays[key]
                 check_size(stored.shape, stored.dtype, "the array")
                 if suffix in (".h5", ".hdf5") and key in _MOSAIC_KEYS and len(stored.shape) == 2:
-                    stored, grid, layout = transposed(stored), grid or _grid_in_path(path), "mosaic"
+                    stored, grid, layout = transposed(stored), grid or grid_in_path(path), "mosaic"
                 array = stored.load()
         except (LfrtError, MemoryError):
             raise
@@ -62,7 +62,7 @@ def _choose(arrays: Arrays, key: str | None) -> str:
     raise LfrtError(f"{problem}; it holds {held}, so name one with --key")
 
 
-def _grid_in_path(path: Path) -> Grid | None:
+def grid_in_path(path: Path) -> Grid | None:
     """As in data_for_test/SR_5x5_4x/."""
     matches = (re.fullmatch(r"SR_(\d+)x(\d+)_\d+x", part) for part in reversed(path.resolve().parts))
     return next(((int(match[1]), int(match[2])) for match in matches if match), None)

@@ -80,3 +80,8 @@ def _blocks(images: Floats) -> Floats:
     blocks = cut.swapaxes(1, 2).reshape(-1, _BLOCK**2)
     centred: Floats = blocks - blocks.mean(axis=1, keepdims=True)
     return centred
+
+
+def in_standard_order(light_field: NDArray[Any]) -> NDArray[Any]:
+    """The array itself, unless one of its view axes clearly runs backwards."""
+    return light_field[::-1] if is_one_axis_reversed(light_field) else light_field

@@ -48,6 +48,8 @@ def _open_session(content: bytes) -> Session:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.enable_mem_pattern = False
+    # The graph's own order. The default may put side branches off, and so hold every tensor at once.
+    options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
     options.add_session_config_entry("session.use_env_allocators", "1")
     # INT8 is imitated in floats: its integer kernels saturate on some CPUs, and round unlike TensorRT.
     options.add_session_config_entry("session.disable_quant_qdq", "1")

@@ -1,26 +1,25 @@
 """Where training patches come from. Each is (U, V, H, W, C) in 0..1, drawn by the caller's generator."""
 
 import math
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from lfrt.errors import LfrtError, first_line
+from lfrt.errors import LfrtError
 from lfrt.lightfield.checks import checked_light_field
 from lfrt.lightfield.colour import luma, to_unit_range
 from lfrt.lightfield.formats import find_light_fields, read
-from lfrt.lightfield.layout import from_mosaic, pair_text
+from lfrt.lightfield.layout import pair_text
+from lfrt.lightfield.stored_array import grid_in_path
+from lfrt.lightfield.view_order import in_standard_order
 from lfrt.training.scenes import Renderer
 
 Pair = tuple[int, int]
 _RENDERED_EPOCH = 10_000  # patches
 _RENDERED_VIEWS = 13
-_PATCH_KEY = "Hr_SAI_y"  # the small views are shrunk from it, as BasicLFSR does
 
 
 class Source(Protocol):
@@ -58,7 +57,9 @@ class Stored:
             if patches := _basiclfsr_patches(path):
                 self._fields |= {file: _BasicLfsrPatch(file, model_grid) for file in patches}
             else:
-                self._fields |= {each: checked_light_field(read(each)) for each in find_light_fields(path)}
+                self._fields |= {
+                    each: in_standard_order(checked_light_field(read(each))) for each in find_light_fields(path)
+                }
         self._paths = list(self._fields)
         self.longest_line = min(max(field.shape[:2]) for field in self._fields.values())
 
@@ -95,19 +96,11 @@ class _BasicLfsrPatch:
     """One of the thousands of files in BasicLFSR's data_for_training, read when it is drawn."""
 
     def __init__(self, path: Path, model_grid: Pair) -> None:
-        self._path = path
-        sizes = (re.fullmatch(r"SR_(\d+)x(\d+)_\d+x", part) for part in path.resolve().parts)
-        self._grid = next(((int(size[1]), int(size[2])) for size in sizes if size), model_grid)
+        self._path, self._grid = path, grid_in_path(path) or model_grid
         self.shape = np.asarray(self).shape
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NDArray[Any]:
-        try:
-            with h5py.File(self._path) as file:
-                return from_mosaic(file[_PATCH_KEY][()].T[..., None], self._grid)
-        except (KeyError, OSError, ValueError) as error:
-            raise LfrtError(
-                f"{self._path} is not a BasicLFSR patch of {pair_text(self._grid)} views ({first_line(error)})"
-            ) from error
+        return read(self._path, grid=self._grid)
 
 
 def _basiclfsr_patches(path: Path) -> list[Path]:
