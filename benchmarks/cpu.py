@@ -10,11 +10,13 @@ import onnxruntime
 from measuring import SCANS, machine, median_seconds, paper_scan
 
 import lfrt
+from lfrt.benchmarking import cpu_floor
 from lfrt.export import export_model
 from lfrt.kernels.scan_numba import scan_forward
 from lfrt.models import create
 from lfrt.runtime.cpu_backend import CpuNetwork
 from lfrt.runtime.device import run_on_host
+from lfrt.runtime.workload import workload
 from lfrt.threads import parallel_map, usable_cores
 
 _MEMORY = """
@@ -51,7 +53,11 @@ def paper_tile():
         "stock, a tile on each core": lambda: parallel_map(lambda tile: single.run(None, {"tiles": tile[None]}), tiles),
     }
     seconds = {name: round(median_seconds(way, 5) / cores, 3) for name, way in ways.items()}
-    return seconds | {"speed-up": round(min(list(seconds.values())[1:]) / seconds["lfrt"], 2)}
+    speed_up = min(list(seconds.values())[1:]) / seconds["lfrt"]
+    return seconds | {
+        "speed-up": round(speed_up, 2),
+        "floor": round(cpu_floor(workload(file.proto, file.info.task)), 3),
+    }
 
 
 def shipped_models():

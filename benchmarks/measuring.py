@@ -2,11 +2,11 @@
 
 import platform
 import statistics
-import time
 from importlib import metadata
 
 import numpy as np
 
+from lfrt.benchmarking import seconds_of
 from lfrt.kernels.scan_operands import ScanSizes
 from lfrt.kernels.scan_order import ScanOrder
 from lfrt.threads import usable_cores
@@ -22,14 +22,7 @@ SCANS = {
 
 
 def median_seconds(work, repeats=7):
-    """After one run that is not timed."""
-    work()
-    seconds = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        work()
-        seconds.append(time.perf_counter() - started)
-    return statistics.median(seconds)
+    return statistics.median(seconds_of(work, repeats))
 
 
 def paper_scan(length, batch=1):

@@ -116,3 +116,21 @@ def test_percentiles_and_rate():
     report = timings.report(dropped=3)
     assert report.latency_ms == pytest.approx({"p50": 500, "p95": 950, "p99": 990}, rel=0.01)
     assert report.fps == pytest.approx(1, rel=0.01) and str(report).startswith("1000 frames, 3 dropped, 1.0 fps")
+
+
+def test_ctrl_c_on_a_file_leaves_the_earlier_output_whole(tmp_path, monkeypatch):
+    (tmp_path / "in.raw").write_bytes(bytes(16 * 16 * 50))
+    (earlier := tmp_path / "out.raw").write_bytes(b"earlier")
+    put = lfrt.Stream.put
+
+    def until_interrupted(stream, *arguments, **options):
+        if stream.report.frames:
+            raise KeyboardInterrupt
+        put(stream, *arguments, **options)
+
+    monkeypatch.setattr(lfrt.Stream, "put", until_interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        lfrt.stream(
+            tmp_path / "in.raw", earlier, cheap_model(), rig=RIG, size=(16, 16), pixel_format="gray", overwrite=True
+        )
+    assert earlier.read_bytes() == b"earlier"

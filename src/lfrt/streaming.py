@@ -152,8 +152,8 @@ def stream(
     """What `lfrt stream` does, until the source ends, the sink closes or Ctrl-C is pressed.
 
     `size` is width and height, and `view` a row and a column counted from 0. The source may also be frames, and
-    the sink a function that takes each output image. If the source fails, what came before is kept,
-    unless it is a file and the result would replace an earlier one.
+    the sink a function that takes each output image. If it is stopped or the source fails, what came before is kept,
+    unless the source is a file and the result would replace an earlier one.
     """
     grid = to or rig.grid
     if view and not all(0 <= view[axis] < grid[axis] for axis in range(2)):
@@ -187,7 +187,7 @@ def stream(
         failure = _pump(opened.frames if not fps or opened.live else _untimed(opened.frames), running)
         if not running.report.frames and not isinstance(failure, BrokenPipeError):  # leave no empty file
             raise failure or LfrtError("the source gave no frames; check it, or the program that feeds lfrt")
-        if isinstance(failure, LfrtError) and replaces_a_repeatable_run:
+        if failure and replaces_a_repeatable_run:
             raise failure
     if isinstance(failure, LfrtError):
         raise LfrtError(f"{failure}. Kept so far: {running.report}") from failure

@@ -97,12 +97,20 @@ def test_many_light_fields_are_neither_all_read_nor_shared_with_the_held_out(tmp
     assert len(opened) == 12 and not {crop.source for crop in for_ranges} & {crop.source for crop in held_out}
 
 
+def test_one_light_field_gives_held_out_crops_of_other_pixels(tmp_path):
+    numbered = np.arange(30 * 40, dtype=np.uint16).reshape(30, 40, 1)
+    np.save(tmp_path / "one.npy", np.broadcast_to(numbered, (2, 2, *numbered.shape)))
+    for_ranges, held_out = crops.draw_crops([tmp_path / "one.npy"], SpatialTask((2, 2), 2, (12, 12)))
+    pixels = [{value for crop in group for value in crop.views.flat} for group in (for_ranges[:8], held_out)]
+    assert min(map(len, pixels)) > 300 and not pixels[0] & pixels[1]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         (["--precision", "int8"], "needs real light fields"),
         (["--budget", "0.1"], "add --precision int8"),
-        (["--precision", "int8", "--calibration", "nowhere"], "does not exist"),
+        (["--precision", "int8", "--calibration", "nowhere"], "cannot read nowhere"),
     ],
 )
 def test_missing_data_is_refused(cli, tmp_path, options, message):

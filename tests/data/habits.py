@@ -36,7 +36,8 @@ class get_model(nn.Module):
         side, (batch, _, height, width) = data_info[0], lr.shape
         h, w = height // side, width // side
         views = lr.view(batch, side, h, side, w).transpose(2, 3).reshape(batch, 1, side * side, h, w)
-        self.features = self.stem(views)
+        with torch.cuda.device(lr.device):
+            self.features = self.stem(views.type(torch.cuda.FloatTensor))
         tokens = self.features.permute(0, 2, 1, 3, 4).reshape(batch * side * side, -1, h * w)
         tokens = tokens + self.mamba(tokens.mT).mT + FusedScan.apply(tokens, self.kernel, self.rates)
         grouped = tokens.unflatten(1, (2, -1))[:, :, :2]

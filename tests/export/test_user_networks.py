@@ -72,6 +72,31 @@ def test_a_file_imports_its_neighbours_and_takes_arguments(cli, tmp_path):
     assert lfrt.load(tmp_path / "mine.onnx").info.task.grid == (1, 4) and "option" not in sys.modules
 
 
+def test_the_constructors_own_defaults_stand(cli, tmp_path):
+    layer = "torch.nn.Conv2d(1, 1, 1); self.s = scale"
+    cli(*model_file(tmp_path, parameters="scale=0.1, angRes=7", layer=layer, given="x * self.s"))
+    assert lfrt.load(tmp_path / "mine.onnx")(np.ones((7, 7, 1, 1, 1), np.float32)).mean() == pytest.approx(1.1)
+
+
+def test_a_mistyped_argument_is_refused(cli, tmp_path):
+    arguments = model_file(tmp_path, parameters="args", layer="torch.nn.Conv2d(1, 1, getattr(args, 'width', 1))")
+    assert "no argument widht" in cli(*arguments, "--arg", "widht=1", fails=True)
+
+
+def test_a_file_in_a_package_is_run_once(cli, tmp_path):
+    imports = "from . import registry; from mamba_ssm.ops.triton.layer_norm import RMSNorm, rms_norm_fn; registry.pop()"
+    arguments = model_file(tmp_path, imports)
+    (tmp_path / "model" / "__init__.py").write_text("registry = [1]\nfrom . import mine")
+    torch.save({"params": torch.load(tmp_path / "mine.pth")}, tmp_path / "mine.pth")
+    cli(*arguments)
+    assert lfrt.load(tmp_path / "mine.onnx").info.task.scale == 2 and "model.mine" not in sys.modules
+
+
+@pytest.mark.filterwarnings("ignore:.*weight_norm")
+def test_weight_norm_exports():
+    assert export_model(nn.utils.weight_norm(nn.Conv2d(1, 1, 1)), tile=2).info.parameters == 3
+
+
 def test_a_scale_that_the_weights_do_not_tell_is_asked_for(cli, tmp_path):
     arguments = model_file(
         tmp_path, parameters="scale", layer="torch.nn.Conv2d(1, 1, 1); self.s = scale", scale="self.s"
@@ -89,7 +114,9 @@ def test_a_scale_that_the_weights_do_not_tell_is_asked_for(cli, tmp_path):
             "mine.py, line 3: it imports no_such_plots, which is not installed",
         ),
         ({"imports": "from mamba_ssm import Mamba2", "layer": "Mamba2(4)"}, "uses Mamba2 (Mamba-2)"),
-        ({"imports": "from mamba_ssm.models import mixer"}, "no stand-in"),
+        ({"imports": "from mamba_ssm.utils.generation import decode", "given": "decode(x)"}, "uses decode"),
+        ({"imports": "import random", "given": "x * random.random()"}, "calls Python's random"),
+        ({"given": "torch.stack([x[index] for index in range(len(x))])"}, "one batch size only"),
         ({"given": "torch.nn.functional.gumbel_softmax(x)"}, "calls gumbel_softmax, which is random"),
         ({"given": "x + torch.randn(1)"}, "calls randn, which is random"),
         ({"given": "x.view(7, -1)"}, "mine.py, line 10: running the network on 5x5 views of 2x2 failed"),

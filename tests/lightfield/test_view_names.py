@@ -48,3 +48,10 @@ def test_any_grid_is_found_among_strays_and_a_missing_view_is_noticed(naming, se
 def test_ambiguous_names_are_refused(names, message):
     with pytest.raises(LfrtError, match=message):
         arrange(names)
+
+
+def test_signed_indices_and_mixed_extensions_lose_no_view():
+    signed = [[f"view_{row}_{column}.png" for column in range(-2, 3)] for row in range(-2, 3)]
+    mixed = [[f"v-{row}-{column}.{'bmp' if row == 2 else 'png'}" for column in range(3)] for row in range(3)]
+    for names in (signed, mixed):
+        assert arrange(name for row in names for name in row) == names

@@ -93,17 +93,17 @@ def test_what_is_unsupported_is_named(change, message):
         selective_scan_fn(**arguments() | change)
 
 
-def test_the_cuda_extensions_entry_points_are_the_same_scan():
+def test_the_cuda_extensions_entry_points_match_the_reference(upstream):
     given = arguments(groups=2, D=True, z=True, delta_bias=True, delta_softplus=True)
     u, delta, a, b, c, d, z, bias = (given[name] for name in ("u", "delta", "A", "B", "C", "D", "z", "delta_bias"))
-    ungated = selective_scan_fn(**given | {"z": None})
+    gated, ungated = (upstream["selective_scan_ref"](**given | {"z": gate}) for gate in (z, None))
     with mamba_stand_ins():
         import selective_scan_cuda
         import selective_scan_cuda_core
         import selective_scan_cuda_oflex
 
-    assert torch.equal(selective_scan_cuda.fwd(u, delta, a, b, c, d, z, bias, True)[2], selective_scan_fn(**given))
-    assert torch.equal(selective_scan_cuda_core.fwd(u, delta, a, b, c, d, bias, True, 1)[0], ungated)
+    assert torch.allclose(selective_scan_cuda.fwd(u, delta, a, b, c, d, z, bias, True)[2], gated, atol=1e-4)
+    assert torch.allclose(selective_scan_cuda_core.fwd(u, delta, a, b, c, d, bias, True, 1)[0], ungated, atol=1e-4)
     half = [each.half() for each in (u, delta, b, c)]
     wide = selective_scan_cuda_oflex.fwd(*half[:2], a, *half[2:], d, bias, True, 1, True)[0]
     assert wide.dtype == torch.float32 and torch.allclose(wide, ungated, atol=0.05)

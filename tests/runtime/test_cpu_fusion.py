@@ -1,3 +1,7 @@
+import os
+import platform
+import subprocess
+import sys
 from collections import Counter
 
 import numpy as np
@@ -39,3 +43,12 @@ def test_gelu_over_its_whole_range():
     identity, centre_tap = packed(np.eye(16, dtype=np.float32)), np.eye(10, dtype=np.float32)[:, [4] * 16].copy()
     conv_mlp(x, identity, centre_tap, identity, y := np.empty_like(x))
     assert np.allclose(y, torch.nn.functional.gelu(torch.tensor(x).double()), rtol=3e-7, atol=3e-7)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86")
+def test_the_kernels_for_a_narrower_processor_pass_the_reference_sample(tmp_path):
+    avx2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma", "NUMBA_CACHE_DIR": str(tmp_path)}
+    run = subprocess.run(
+        [sys.executable, "-m", "lfrt.self_test", "cpu"], env=os.environ | avx2, capture_output=True, check=False
+    )
+    assert run.stdout.startswith(b"right in fp32"), run.stderr

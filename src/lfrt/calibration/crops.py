@@ -1,6 +1,7 @@
 """A fixed number of random crops, however many light fields there are."""
 
 from collections.abc import Sequence
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,33 +29,34 @@ class Crop(NamedTuple):
 
 
 def draw_crops(paths: Sequence[Path], task: Task) -> tuple[list[Crop], list[Crop]]:
-    """Those for the ranges, and those held out. With enough light fields, the two share none."""
+    """Those for the ranges, and those held out, with the most detailed first. The two share no pixel."""
     if not paths:
         raise LfrtError("INT8 needs real light fields to find its ranges; name some with --calibration PATH")
     rng = np.random.default_rng(0)
-    sources = [source for path in paths for source in find_light_fields(path)]
+    sources = list(dict.fromkeys(source for path in paths for source in find_light_fields(path)))
     sources = [sources[index] for index in rng.permutation(len(sources))]
-    held_out_from = sources[:_HELD_OUT]
-    ranges_from = sources[_HELD_OUT:] if len(sources) >= 2 * _HELD_OUT else sources
-    wanted = [
-        group[index % len(group)]
-        for group, count in ((ranges_from, _FOR_RANGES), (held_out_from, _HELD_OUT))
-        for index in range(count)
-    ]
-    crops: dict[int, Crop] = {}
-    for source in dict.fromkeys(wanted):
+    are_many = len(sources) >= 2 * _HELD_OUT
+    ranges_from = list(islice(cycle(sources[_HELD_OUT:] if are_many else sources), _FOR_RANGES))
+    held_out_from = list(islice(cycle(sources), _HELD_OUT))
+    for_ranges, held_out = [], []
+    for source in dict.fromkeys(ranges_from + held_out_from):
         light_field = in_standard_order(read(source))
+        # A few light fields must each serve both ends, so they are cut in two across their longer side.
+        axis = 2 + int(np.argmax(light_field.shape[2:4]))
+        first, second = (
+            [light_field] * 2 if are_many else np.split(light_field, [light_field.shape[axis] * 3 // 5], axis)
+        )
         try:
-            crops |= {
-                index: Crop(source, _crop(rng, light_field, task))
-                for index, each in enumerate(wanted)
-                if each == source
-            }
+            for_ranges += [Crop(source, _crop(rng, first, task)) for _ in range(ranges_from.count(source))]
+            held_out += [Crop(source, _crop(rng, second, task)) for _ in range(held_out_from.count(source))]
         except LfrtError as error:
-            raise LfrtError(f"{source}: {error}") from error
-    ordered = [crops[index] for index in range(len(wanted))]
-    for_ranges, held_out = ordered[:_FOR_RANGES], ordered[_FOR_RANGES:]
-    return [*for_ranges, *(_harder(crop, index) for index, crop in enumerate(for_ranges))], held_out
+            raise LfrtError(f"{source}, or a part of it: {error}") from error
+    harder = [_harder(crop, index) for index, crop in enumerate(for_ranges)]
+    return for_ranges + harder, sorted(held_out, key=lambda crop: -_detail(crop.views))
+
+
+def _detail(views: NDArray[Any]) -> float:
+    return float(np.abs(np.diff(views[len(views) // 2, 0].astype(np.float32), axis=0)).sum())
 
 
 def _harder(crop: Crop, index: int) -> Crop:
@@ -76,7 +78,9 @@ def _crop(rng: np.random.Generator, light_field: NDArray[Any], task: Task) -> ND
         side = next((views for views in _SYNTHESIS_VIEWS if views <= min(light_field.shape[:2])), _SYNTHESIS_VIEWS[-1])
         grid, size = (side, side), np.full(2, _SYNTHESIS_SIDE)
     size = np.minimum(size, light_field.shape[2:4])
-    top, left = rng.integers(light_field.shape[2:4] - size + 1)
-    crop = central_truth(checked_light_field(light_field[:, :, top : top + size[0], left : left + size[1]]), grid)
+    corners = rng.integers(light_field.shape[2:4] - size + 1, size=(2, 2))
+    # The better of two, so that a plain background seldom takes the place of the subject.
+    crop = max((light_field[:, :, top : top + size[0], left : left + size[1]] for top, left in corners), key=_detail)
+    crop = central_truth(checked_light_field(crop), grid)
     flips = tuple(axis for axes in ((0, 2), (1, 3)) if rng.random() < 0.5 for axis in axes)
     return np.flip(crop, flips).astype(np.float32)

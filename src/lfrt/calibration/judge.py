@@ -20,6 +20,8 @@ from lfrt.runtime.model import Model
 from lfrt.runtime.model_file import ModelFile, specialised
 from lfrt.runtime.tasks import SpatialTask, Task
 
+_UNNOTICED = 1e-5  # an error of 50 dB; without it, any noise on a black scene is a boundless loss
+
 
 class Verdict(NamedTuple):
     """For the light field that fares worst."""
@@ -37,11 +39,13 @@ class Judge:
         powers: dict[Any, NDArray[Any]] = defaultdict(lambda: np.zeros(3))
         results = self._run(graph, crops or len(self._crops), keep_rounding)
         for crop, exact, (truth, result) in zip(self._crops, self._exact, results, strict=False):
+            count = sum(other.source == crop.source for other in self._crops[: len(results)])
             powers[crop.source] += [
-                np.mean(np.square(each)) for each in (exact - truth, result - truth, result - exact)
+                np.mean(np.square(each)) / count for each in (exact - truth, result - truth, result - exact)
             ]
-        shares = np.array([each[1:] / max(each[0], 1e-12) for each in powers.values()]).max(axis=0)
-        return Verdict(10 * math.log10(max(shares[0], 1e-12)), float(shares[1]))
+        exact_error, error, noise = np.array(list(powers.values())).T
+        loss = 10 * np.log10((error + _UNNOTICED) / (exact_error + _UNNOTICED))
+        return Verdict(float(loss.max()), float((noise / (exact_error + _UNNOTICED)).max()))
 
     def _run(self, graph: onnx.ModelProto, crops: int, keep_rounding: bool) -> list[tuple[NDArray[Any], NDArray[Any]]]:
         model = make_model(

@@ -51,8 +51,11 @@ def _quantised(
     node.input[1] = apply(
         "DequantizeLinear", "weight", constant("int8", quantiser.weight, np.int8), *steps, axis=layer.output_axis
     )
+    if layer.is_convolution:
+        own = [numpy_helper.to_array(tensor) for tensor in graph.initializer if tensor.name in node.input[2:]]
+        if len(own) == len(node.input[2:]):
+            node.input[2:] = [constant("bias", sum(own, quantiser.bias))]
+            return [*nodes, node]
     node.output[0] = f"{layer.name}/uncorrected"
-    correction = helper.make_node(
-        "Add", [node.output[0], constant("bias", quantiser.bias.reshape(by_channel))], [layer.name]
-    )
-    return [*nodes, node, correction]
+    bias = constant("bias", quantiser.bias.reshape(by_channel))
+    return [*nodes, node, helper.make_node("Add", [node.output[0], bias], [layer.name])]

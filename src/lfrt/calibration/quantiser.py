@@ -16,6 +16,7 @@ _ROWS = 256  # sampled from each tile
 _STEPS = 127
 _SMOOTHING = (0, 0.5, 0.75, 1)
 _CLIPPING = (1.15, 1, 0.85, 0.7, 0.55)  # of the largest value seen
+_WORTH_A_LAYER = 2  # smoothing costs a multiplication at run time, so it must cut the error by this much
 _LEAST_HALF = 2.0**-22
 
 Floats = NDArray[Any]
@@ -84,8 +85,12 @@ def best_quantiser(layer: Layer, summaries: Floats) -> Quantiser:
             stored = np.moveaxis(
                 whole.reshape(np.moveaxis(layer.weight, layer.output_axis, 0).shape), 0, layer.output_axis
             )
+            extra_layer = _WORTH_A_LAYER if smoothing else 1
             candidates.append(
-                (weight_error + input_error, Quantiser(gain, shift, step, stored.astype(np.int8), weight_steps, bias))
+                (
+                    extra_layer * (weight_error + input_error),
+                    Quantiser(gain, shift, step, stored.astype(np.int8), weight_steps, bias),
+                )
             )
     return min(candidates, key=lambda candidate: candidate[0])[1]
 

@@ -45,11 +45,9 @@ def export(
         raise LfrtError("INT8 needs real light fields to find its ranges; name some with --calibration PATH")
     if precision != "int8" and (calibration or budget is not None):
         raise LfrtError("--calibration and --budget are for INT8; add --precision int8")
-    for path in calibration or ():
-        if not path.exists():
-            raise LfrtError(f"--calibration is {path}, which does not exist")
 
     from lfrt.files import replacing
+    from lfrt.lightfield.formats import find_light_fields, read
     from lfrt.loading import checkpoint_path, load_network, needs_export_extra
 
     with needs_export_extra():
@@ -59,6 +57,8 @@ def export(
 
     if model_file:
         source = user_network(checkpoint_path(checkpoint), model_file, arguments, views, tile_size or DEFAULT_TILE)
+    for path in calibration or ():
+        read(find_light_fields(path)[0])  # a mistake shows now, not after the export
     with replacing(output) as staged:
         with source if model_file else nullcontext(load_network(checkpoint)) as network:
             file = export_model(network, precision="fp32" if calibration else precision, tile=tile_size, grid=views)

@@ -55,7 +55,7 @@ def run(
     flip: Annotated[Flip | None, typer.Option(help="Reverse the order of the views.")] = None,
     check_order: CheckOrderOption = True,
     output_layout: Annotated[
-        Layout | None, typer.Option(help="For a single image.  [default: the input's, or mosaic]")
+        Layout | None, typer.Option(help="For a single image.  [default: --layout, or mosaic]")
     ] = None,
     suffix: Annotated[
         str, typer.Option(metavar=".EXT", help="For many light fields: write a file each, not a folder of views.")

@@ -44,7 +44,9 @@ def stream(
     from lfrt import streaming
     from lfrt.chain import Chain
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a service is stopped this way, and keeps its recording
+    for ending in (signal.SIGTERM, signal.SIGHUP):  # a service or a lost terminal ends so, and keeps its recording
+        if signal.getsignal(ending) != signal.SIG_IGN:  # as nohup leaves it
+            signal.signal(ending, signal.default_int_handler)
     frames, frame_size, wanted = camera.chosen_rig(rig, grid, layout), camera.parse_size(size), parse_pair("--to", to)
     place = camera.parse_numbers("--view", view, 2, "a row and a column") if view else None
     chain = Chain(model, wanted, lambda name: load_with_progress(name, backend, tiling))

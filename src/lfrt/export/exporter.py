@@ -13,7 +13,7 @@ from lfrt.errors import LfrtError
 from lfrt.export.finish import finish
 from lfrt.export.fold_constants import fold_constants
 from lfrt.export.fp16 import to_fp16
-from lfrt.export.randomness import NoRandomness
+from lfrt.export.randomness import no_randomness
 from lfrt.export.ranges import measure_peaks
 from lfrt.export.trace import trace
 from lfrt.export.trial_tiles import trial_tiles
@@ -39,7 +39,7 @@ def export_model(
         raise LfrtError("INT8 needs light fields; export in fp32, and pass the result to lfrt.calibration.calibrate")
     module = _exportable(network, grid)
     with without_cuda(module):
-        with NoRandomness(), explaining("running the network"):
+        with no_randomness(), explaining("running the network"):
             info = describe(module, (tile, tile) if isinstance(tile, int) else tile)
         with explaining("running the network"):
             verifier = Verifier(module, info.task, trial_tiles(info.task, precision))
@@ -66,7 +66,9 @@ def _exportable(network: torch.nn.Module, grid: Pair | None) -> Network | UserNe
     if isinstance(network, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel):
         network = network.module
     with explaining("copying the network"):
-        module = copy.deepcopy(network)
+        # deepcopy refuses computed tensors, such as weight_norm's; `forward` computes them again.
+        tensors = (value for layer in network.modules() for value in vars(layer).values() if torch.is_tensor(value))
+        module = copy.deepcopy(network, {id(each): each.detach().clone() for each in tensors if not each.is_leaf})
     if isinstance(module, Lfeifasr) and grid:
         raise LfrtError("one view-synthesis model serves every grid; leave out --grid")
     if isinstance(module, Raslf) and grid:

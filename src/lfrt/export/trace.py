@@ -16,7 +16,7 @@ from lfrt.export.eager_constants import EagerConstants
 from lfrt.export.scan_body import OPSET
 from lfrt.export.simpler_layers import SimplerLayers
 from lfrt.export.slice_loops import SliceLoops
-from lfrt.models.without_cuda import OnTheCpu
+from lfrt.models.without_cuda import on_the_cpu
 from lfrt.runtime.tasks import AngularTask, Task
 
 
@@ -28,7 +28,7 @@ class _Traced(torch.nn.Module):
         self.run: Callable[..., torch.Tensor] = module.__call__
 
     def forward(self, tiles: torch.Tensor, coordinates: torch.Tensor | None = None) -> torch.Tensor:
-        with EagerConstants(), SliceLoops(), SimplerLayers(), OnTheCpu():
+        with EagerConstants(), SliceLoops(), SimplerLayers(), on_the_cpu():
             return self.run(tiles) if coordinates is None else self.run(tiles, coordinates)
 
 

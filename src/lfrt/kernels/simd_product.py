@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import binding
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
@@ -17,7 +17,7 @@ from lfrt.kernels.simd import LANES, element_address, vector_address, vector_of
 Floats = NDArray[np.float32]
 
 # A block of sums that fills half the vector registers, of which AVX-512 has four times AVX2's room.
-_ROWS, _VECTORS = (8, 2) if binding.get_host_cpu_features().get("avx512f") else (4, 1)
+_ROWS, _VECTORS = (8, 2) if "+avx512f" in (config.CPU_FEATURES or get_host_cpu_features()) else (4, 1)
 
 
 def packed(weight: Floats, bias: Floats | None = None) -> Floats:

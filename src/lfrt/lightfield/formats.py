@@ -1,5 +1,6 @@
 """`lfrt.read` and `lfrt.write`."""
 
+import logging
 from pathlib import Path
 from typing import Any, get_args
 
@@ -18,6 +19,8 @@ from lfrt.lightfield.preview import PREVIEW_SUFFIXES, write_preview
 from lfrt.lightfield.stored_array import read_array
 from lfrt.lightfield.view_folder import image_paths, read_folder, write_folder, written_views
 from lfrt.lightfield.view_names import Grid, are_numbered
+
+_log = logging.getLogger(__name__)
 
 _FLIPPED_AXES = {None: (), "rows": (0,), "columns": (1,), "both": (0, 1)}
 _WRITTEN_SUFFIXES = (*ARRAY_FORMATS, *IMAGE_WRITERS, *PREVIEW_SUFFIXES)
@@ -112,20 +115,28 @@ def find_light_fields(path: Path, layout: Layout | None = None) -> list[Path]:
     def is_light_field(each: Path) -> bool:
         if each.is_dir():
             try:
-                return any(not holds_all_views(image) for image in image_paths(each).values())
+                has_views = any(not holds_all_views(image) for image in image_paths(each).values())
+                if not has_views and not each.is_symlink() and find_light_fields(each, layout) != [each]:
+                    deeper.append(each.name)
+                return has_views
             except OSError:
                 return True  # reading it will say why not
         suffix = each.suffix.lower()
         return suffix in ARRAY_FORMATS or (suffix in IMAGE_SUFFIXES and holds_all_views(each))
 
+    deeper: list[str] = []
     try:
         if not path.is_dir():
             return [path]
         inside = [each for each in sorted(path.iterdir()) if not each.name.startswith(".") and is_light_field(each)]
-        taken = {each.stem for each in inside}  # an image of the same name is one of them, or its thumbnail
+        taken = {
+            stem for each in inside for stem in (each.stem, plain_stem(each))
+        }  # an image of the same name is one of them, or its thumbnail
         has_views = are_numbered(name for name, image in image_paths(path).items() if image.stem not in taken)
     except OSError as error:
         raise LfrtError(f"cannot read {path}: {error.strerror}") from error
+    if deeper and not has_views:
+        _log.warning("%s holds more light fields in %s; name those folders to include them", path, ", ".join(deeper))
     return inside if inside and not has_views else [path]
 
 

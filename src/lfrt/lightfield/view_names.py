@@ -10,7 +10,8 @@ from lfrt.errors import LfrtError
 from lfrt.lightfield.layout import pair_text
 
 # Camera positions, as in out_03_07_-859.7_1022.9_.png, are decimals; indices are whole numbers.
-_NUMBER = re.compile(r"-?\d+\.\d+|(\d+)")
+# A dash is a minus sign only where it does not already separate: view_-2_-2.png, but dragons-2.png.
+_NUMBER = re.compile(r"-?\d+\.\d+|((?:(?<![^_ (,=])-)?\d+)")
 _JPEG_PLENO = re.compile(r"\d{3}_\d{3}\.ppm", re.IGNORECASE)  # the column comes first
 
 Grid = tuple[int, int]
@@ -45,10 +46,20 @@ def are_numbered(names: Iterable[str]) -> bool:
 def _families(names: Iterable[str]) -> list[list[_Name]]:
     families = defaultdict(list)
     for name in sorted(names):
-        stem, _, extension = name.lower().rpartition(".")
+        stem = name.lower().rpartition(".")[0]
         numbers = tuple(int(digits) for digits in _NUMBER.findall(stem) if digits)
-        families[_NUMBER.sub("#", stem), extension, len(numbers)].append(_Name(name, numbers))
-    return sorted(families.values(), key=len, reverse=True)
+        families[_NUMBER.sub("#", stem), len(numbers)].append(_Name(name, numbers))
+    return sorted((part for family in families.values() for part in _apart_from_copies(family)), key=len, reverse=True)
+
+
+def _apart_from_copies(family: list[_Name]) -> list[list[_Name]]:
+    """Views may differ in their extension, but a second file for the same view is a copy, such as a preview."""
+    if len({name.numbers for name in family}) == len(family):
+        return [family]
+    by_extension = defaultdict(list)
+    for name in family:
+        by_extension[name.text.lower().rpartition(".")[2]].append(name)
+    return list(by_extension.values())
 
 
 def _largest_family(names: Iterable[str]) -> list[_Name]:

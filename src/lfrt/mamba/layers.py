@@ -63,6 +63,22 @@ class Mamba(nn.Module):
         )
 
 
+class RMSNorm(nn.Module):
+    def __init__(
+        self, hidden_size: int, eps: float = 1e-5, dropout_p: float = 0, device: Any = None, dtype: Any = None
+    ) -> None:
+        super().__init__()
+        self.eps, self.bias = eps, None
+        self.weight = nn.Parameter(torch.ones(hidden_size, device=device, dtype=dtype))
+
+    def forward(
+        self, x: Tensor, residual: Tensor | None = None, prenorm: bool = False, residual_in_fp32: bool = False
+    ) -> Any:
+        summed = x if residual is None else x + residual
+        normed = summed * (summed.square().mean(-1, keepdim=True) + self.eps).rsqrt() * self.weight
+        return (normed, summed) if prenorm else normed
+
+
 def step_size_bias(shape: tuple[int, ...], low: float = 0.001, high: float = 0.1, floor: float = 0) -> Tensor:
     """Its softplus is log-uniform."""
     return torch.empty(shape).uniform_(math.log(low), math.log(high)).exp().clamp(min=floor).expm1().log()

@@ -1,8 +1,11 @@
 """Puts lfrt's scan in the place of mamba-ssm and its CUDA extensions for a while, installed or not."""
 
+import importlib
+import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, NoReturn
@@ -12,16 +15,17 @@ from torch import Tensor, nn
 
 from lfrt.errors import LfrtError
 from lfrt.mamba import functions
-from lfrt.mamba.layers import Mamba
+from lfrt.mamba.layers import Mamba, RMSNorm
 
 
-def _refusal(name: str) -> Callable[..., NoReturn]:
+def _unsupported(name: str) -> type:
+    """Research files import much that they never use, so a name is refused only when it is called."""
+
     def refuse(*_: Any, **__: Any) -> NoReturn:
-        raise LfrtError(
-            f"the network uses {name}, which lfrt does not support; it runs Mamba-1's scan on whole sequences"
-        )
+        label = f"{name} (Mamba-2)" if re.search("mamba2|_combined", name, re.IGNORECASE) else name
+        raise LfrtError(f"the network uses {label}, which lfrt does not support; it runs Mamba-1 on whole sequences")
 
-    return refuse
+    return type(name, (), {"__new__": refuse})
 
 
 def _chunk_states(u: Tensor, A: Tensor) -> Tensor:
@@ -51,46 +55,35 @@ def _convolution_forward(x: Tensor, weight: Tensor, bias: Tensor | None, *states
     return functions.causal_conv1d_fn(x, weight, bias, given, activation="silu" if silu else None)
 
 
-_MAMBA_2 = {name: _refusal(f"{name} (Mamba-2)") for name in ("Mamba2", "Mamba2Simple")}
 _MODULES: dict[str, dict[str, Any]] = {
     "mamba_ssm": {
         "Mamba": Mamba,
         "selective_scan_fn": functions.selective_scan_fn,
         "mamba_inner_fn": functions.mamba_inner_fn,
-        **_MAMBA_2,
     },
-    "mamba_ssm.modules": {},
     "mamba_ssm.modules.mamba_simple": {"Mamba": Mamba},
-    "mamba_ssm.modules.mamba2": _MAMBA_2,
-    "mamba_ssm.modules.mamba2_simple": _MAMBA_2,
-    "mamba_ssm.ops": {},
     "mamba_ssm.ops.selective_scan_interface": {
         **dict.fromkeys(("selective_scan_fn", "selective_scan_ref"), functions.selective_scan_fn),
         **dict.fromkeys(("mamba_inner_fn", "mamba_inner_ref"), functions.mamba_inner_fn),
         "mamba_inner_fn_no_out_proj": functions.mamba_inner_fn_no_out_proj,
     },
-    "mamba_ssm.ops.triton": {},
-    "mamba_ssm.ops.triton.selective_state_update": {"selective_state_update": _refusal("selective_state_update")},
-    "mamba_ssm.ops.triton.ssd_combined": {
-        name: _refusal(f"{name} (Mamba-2)")
-        for name in ("mamba_chunk_scan_combined", "mamba_split_conv1d_scan_combined")
-    },
-    "causal_conv1d": {
-        "causal_conv1d_fn": functions.causal_conv1d_fn,
-        "causal_conv1d_update": _refusal("causal_conv1d_update"),
-    },
+    "mamba_ssm.ops.triton.layernorm": {"RMSNorm": RMSNorm},
+    "mamba_ssm.ops.triton.layer_norm": {"RMSNorm": RMSNorm},
+    "mamba_ssm.utils.torch": dict.fromkeys(("custom_fwd", "custom_bwd"), lambda function: function),
+    "causal_conv1d": {"causal_conv1d_fn": functions.causal_conv1d_fn},
+    "causal_conv1d.cpp_functions": {"causal_conv1d_fwd_function": _convolution_forward},
     "causal_conv1d_cuda": {"causal_conv1d_fwd": _convolution_forward},
     "selective_scan_cuda": {"fwd": _mamba_forward},
     "selective_scan_cuda_core": {"fwd": _vmamba_forward},
     "selective_scan_cuda_oflex": {"fwd": _vmamba_forward},
 }
-PACKAGES = {name.partition(".")[0] for name in _MODULES}
+_PACKAGES = {name.partition(".")[0] for name in _MODULES}
 
 
 @contextmanager
 def mamba_stand_ins(network: nn.Module | None = None) -> Iterator[None]:
     """Imports give the stand-ins, and so do names that were bound to the real functions before."""
-    loaded = {name: module for name, module in sys.modules.items() if name.partition(".")[0] in PACKAGES}
+    loaded = _loaded()
     replacements = {
         id(real): stand_in
         for name in loaded.keys() & _MODULES
@@ -106,20 +99,30 @@ def mamba_stand_ins(network: nn.Module | None = None) -> Iterator[None]:
                     namespace[key] = replacements[id(value)]
         for name in loaded:
             del sys.modules[name]
-        sys.modules.update(_stand_in_modules())
+        sys.meta_path.insert(0, importer := _Importer())
         try:
             yield
         finally:
-            for name in _MODULES:
-                sys.modules.pop(name, None)
+            sys.meta_path.remove(importer)
+            for name in _loaded():
+                del sys.modules[name]
             sys.modules.update(loaded)
 
 
-def _stand_in_modules() -> dict[str, ModuleType]:
-    modules = {name: ModuleType(name) for name in _MODULES}
-    for name, module in modules.items():
-        vars(module).update(_MODULES[name], __path__=[], __spec__=ModuleSpec(name, None, is_package=True))
-        parent, _, child = name.rpartition(".")
-        if parent:
-            setattr(modules[parent], child, module)
-    return modules
+def _loaded() -> dict[str, ModuleType]:
+    return {name: module for name, module in sys.modules.items() if name.partition(".")[0] in _PACKAGES}
+
+
+class _Importer(MetaPathFinder, Loader):
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        return ModuleSpec(name, self, is_package=True) if name.partition(".")[0] in _PACKAGES else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        def missing(name: str) -> Any:
+            inner = f"{module.__name__}.{name}"
+            if name.startswith("__"):
+                raise AttributeError(name)
+            is_module = any(f"{known}.".startswith(f"{inner}.") for known in _MODULES)
+            return importlib.import_module(inner) if is_module else _unsupported(name)
+
+        vars(module).update(_MODULES.get(module.__name__, {}), __getattr__=missing)

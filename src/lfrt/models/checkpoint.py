@@ -13,7 +13,7 @@ from lfrt.errors import LfrtError, first_line
 from lfrt.files import replacing
 from lfrt.models.recognise import Network, recognise
 
-_CONTAINERS = ("state_dict", "model_state_dict", "model")
+_CONTAINERS = ("state_dict", "model_state_dict", "model", "net", "params", "params_ema")
 # Added by DataParallel and torch.compile.
 _WRAPPERS = {"module", "_orig_mod"}
 

@@ -35,11 +35,16 @@ class _MissingArgument(LfrtError, AttributeError):
 
 
 class _Arguments:
+    """BasicLFSR's `args`, which remembers what was asked of it."""
+
     def __init__(self, values: Mapping[str, Any]) -> None:
-        vars(self).update(values)
+        self.__values, self.names_read = values, set[str]()
 
     def __getattr__(self, name: str) -> Any:
-        raise _MissingArgument(name)
+        if name not in vars(self).get("_Arguments__values", ()):
+            raise _MissingArgument(name)
+        self.names_read.add(name)
+        return self.__values[name]
 
 
 @contextmanager
@@ -60,19 +65,26 @@ def user_network(
 @contextmanager
 def _imported(file: Path) -> Iterator[ModuleType]:
     # A script is run from its repository's root, which may be a few folders up: model/SR/F.py.
-    folders = [str(folder) for folder in file.parents[:3]]
+    packages = list(itertools.takewhile(lambda folder: (folder / "__init__.py").exists(), file.parents))
+    folders = [str(folder) for folder in file.parents[: max(3, len(packages) + 1)]]
     before = set(sys.modules)
     package = ModuleType(_PACKAGE)  # for relative imports
     package.__path__ = folders[:1]
     # Option files parse the command line when they are imported.
-    with patch.multiple(sys, path=[folders[0], *sys.path, *folders[1:]], argv=[str(file)], dont_write_bytecode=True):
+    with patch.multiple(
+        sys, path=[folders[len(packages)], *sys.path, *folders], argv=[str(file)], dont_write_bytecode=True
+    ):
         try:
-            spec = importlib.util.spec_from_file_location(f"{_PACKAGE}.{file.stem.replace('.', '_')}", file)
-            assert spec and spec.loader
-            sys.modules[_PACKAGE], sys.modules[spec.name] = package, (module := importlib.util.module_from_spec(spec))
+            sys.modules[_PACKAGE] = package
             with without_cuda(), explaining(f"importing {file.name}"), warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # old code's deprecations are not the user's concern here
-                spec.loader.exec_module(module)
+                if packages:  # under its own name, or its package would run it a second time
+                    module = importlib.import_module(".".join([*(each.name for each in packages[::-1]), file.stem]))
+                else:
+                    spec = importlib.util.spec_from_file_location(f"{_PACKAGE}.{file.stem.replace('.', '_')}", file)
+                    assert spec and spec.loader
+                    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
+                    spec.loader.exec_module(module)
             yield module
         finally:
             for name in [name for name in sys.modules.keys() - before if _is_from(sys.modules[name], folders)]:
@@ -112,61 +124,74 @@ def _fitting(
     tile: tuple[int, int],
 ) -> UserNetwork:
     """Tries the usual scales and grids until the checkpoint fits, those in its name first."""
-    named_side, named_scale = (
-        re.search(pattern, checkpoint.stem) for pattern in (r"(\d)x\1", r"(?<!\d)(\d)x(?!\d)|(?<!\d)x(\d)")
-    )
-    given_side = grid[0] if grid else next((arguments[name] for name in GRID_NAMES if name in arguments), None)
-    given_scale = next((arguments[name] for name in _SCALE_NAMES if name in arguments), None)
-    sides = [given_side] if given_side else [*([int(named_side[1])] if named_side else []), *_SIDES]
-    hinted_scale = given_scale or (named_scale and int(named_scale[1] or named_scale[2]))
-    scales = [given_scale] if given_scale else list(dict.fromkeys(filter(None, [hinted_scale, *_SCALES])))
+    parameters = inspect.signature(network_class).parameters.values()
+    defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
+    given_side, given_scale = (_whole_number(arguments, names) for names in (GRID_NAMES, _SCALE_NAMES))
+    given_side = grid[0] if grid else given_side
+    named_side = re.search(r"(\d)x\1", checkpoint.stem)
+    named_scale = re.search(r"(?<!\d)(\d)x(?!\d)|(?<!\d)x(\d)", checkpoint.stem)
+    likely_side = int(named_side[1]) if named_side else _whole_number(defaults, GRID_NAMES)
+    likely_scale = given_scale or (named_scale and int(named_scale[1] or named_scale[2]))
+    sides = [given_side] if given_side else filter(None, dict.fromkeys([likely_side, *_SIDES]))
+    scales = [given_scale] if given_scale else list(filter(None, dict.fromkeys([likely_scale, *_SCALES])))
 
     problems = []
-    for side in dict.fromkeys(sides):
-        fits = {}
-        for scale in scales:
-            values = dict.fromkeys(GRID_NAMES, side) | dict.fromkeys(_SCALE_NAMES, scale)
-            try:
-                network = _construct(network_class, values, arguments)
-                _load(network, tensors, checkpoint)
-            except _MissingArgument:
-                raise
-            except LfrtError as problem:
-                problems.append(problem)
-                continue
-            has_own_grid = any(hasattr(network, name) for name in GRID_NAMES)
-            fits[scale] = UserNetwork(network.eval(), grid or (None if has_own_grid else (side, side)))
-        if hinted_scale in fits:
-            return fits[hinted_scale]
-        # Weights that fit several scales say nothing, unless the network ignores what it is told.
-        if len(fits) > 1 and len({network.scale(tile) for network in itertools.islice(fits.values(), 2)}) > 1:
-            raise _MissingArgument(_SCALE_NAMES[0])
-        if fits:
-            return next(iter(fits.values()))
+    for side in sides:
+        # A `scale` with a default may be something else, such as a residual's, so that is tried as it is first.
+        for keeps_default in (True, False) if _whole_number(defaults, _SCALE_NAMES) else (True,):
+            fits = {}
+            for scale in scales:
+                names = [
+                    name
+                    for name in _SCALE_NAMES
+                    if name not in defaults or (not keeps_default and type(defaults[name]) is int)
+                ]
+                try:
+                    network = _construct(
+                        network_class, dict.fromkeys(GRID_NAMES, side) | dict.fromkeys(names, scale), arguments
+                    )
+                    _load(network, tensors, checkpoint)
+                except _MissingArgument:
+                    raise
+                except LfrtError as problem:
+                    problems.append(problem)
+                    continue
+                has_own_grid = any(hasattr(network, name) for name in GRID_NAMES)
+                fits[scale] = UserNetwork(network.eval(), grid or (None if has_own_grid else (side, side)))
+            if likely_scale in fits:
+                return fits[likely_scale]
+            # Weights that fit several scales say nothing, unless the network ignores what it is told.
+            if len(fits) > 1 and len({network.scale(tile) for network in itertools.islice(fits.values(), 2)}) > 1:
+                raise _MissingArgument(_SCALE_NAMES[0])
+            if fits:
+                return next(iter(fits.values()))
     raise problems[0]
 
 
+def _whole_number(values: Mapping[str, Any], names: tuple[str, ...]) -> int | None:
+    return next((values[name] for name in names if type(values.get(name)) is int), None)
+
+
 def _construct(network_class: Any, usual: Mapping[str, Any], given: Mapping[str, Any]) -> nn.Module:
-    parameters = inspect.signature(network_class).parameters.values()
-    values: dict[str, Any] = {}
-    takes_any = False
-    for parameter in parameters:
+    namespace, values = _Arguments({"device": "cpu", **usual, **given}), dict[str, Any]()
+    for parameter in inspect.signature(network_class).parameters.values():
         if parameter.kind is parameter.VAR_KEYWORD:
             values |= given
-            takes_any = True
+        elif parameter.kind is parameter.VAR_POSITIONAL:
+            continue
         elif parameter.name in given or parameter.name in usual:
             values[parameter.name] = {**usual, **given}[parameter.name]
-        elif parameter.name in _NAMESPACE_NAMES and parameter.kind is not parameter.VAR_POSITIONAL:
-            values[parameter.name] = _Arguments({"device": "cpu", **usual, **given})
-            takes_any = True
-        elif parameter.default is parameter.empty and parameter.kind is not parameter.VAR_POSITIONAL:
+        elif parameter.name in _NAMESPACE_NAMES:
+            values[parameter.name] = namespace
+        elif parameter.default is parameter.empty:
             raise _MissingArgument(parameter.name)
-    if not takes_any and (unknown := sorted(given.keys() - values.keys() - usual.keys())):
-        raise LfrtError(
-            f"the network has no argument {unknown[0]}; it takes {', '.join(each.name for each in parameters)}"
-        )
     with explaining("making the network"):
         network: nn.Module = network_class(**values)
+    # One that keeps its `args` may read them later.
+    keeps_them = any(value is namespace for layer in network.modules() for value in vars(layer).values())
+    if not keeps_them and (unread := sorted(given.keys() - values.keys() - usual.keys() - namespace.names_read)):
+        known = sorted({*inspect.signature(network_class).parameters, *namespace.names_read})
+        raise LfrtError(f"the network has no argument {unread[0]}; it takes {', '.join(known)}")
     return network
 
 

@@ -1,6 +1,7 @@
 """Someone else's network, behind the interface of lfrt's own: a Y mosaic in, a larger one out."""
 
 import inspect
+import re
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +12,6 @@ from torch import Tensor, nn
 
 from lfrt.errors import LfrtError, first_line
 from lfrt.lightfield.layout import pair_text
-from lfrt.mamba.stand_ins import PACKAGES
 
 DEFAULT_GRID = (5, 5)  # BasicLFSR's
 GRID_NAMES = ("angRes_in", "angRes_out", "angRes", "ang_res", "angular_res", "angular_num")
@@ -68,10 +68,8 @@ def explaining(activity: str) -> Iterator[None]:
         yield
     except LfrtError:
         raise
-    except ImportError as error:
+    except ModuleNotFoundError as error:
         package = (error.name or "").partition(".")[0]
-        if package in PACKAGES or not isinstance(error, ModuleNotFoundError):
-            raise LfrtError(f"{_place(error)}{first_line(error)}, which lfrt has no stand-in for") from error
         install = f"if it is a package, run: pip install {_PIP_NAMES.get(package, package)}"
         raise LfrtError(f"{_place(error)}it imports {error.name}, which is not installed; {install}") from error
     except (Exception, SystemExit) as error:
@@ -80,6 +78,11 @@ def explaining(activity: str) -> Iterator[None]:
             cause = cause.__cause__
         if isinstance(cause, LfrtError):
             raise cause from None
+        if re.search(r"specializ|static shape", str(error), re.IGNORECASE):
+            raise LfrtError(
+                "the network works on one batch size only, as with view(1, ...) or a loop over the batch; "
+                "an exported model takes any, so use -1 or whole-batch operations there"
+            ) from error
         raise LfrtError(f"{_place(cause)}{activity} failed with {type(cause).__name__}: {first_line(cause)}") from error
 
 

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +57,7 @@ def build_plan(
     config.clear_flag(trt.BuilderFlag.TF32)
     config.progress_monitor = monitor = _progress_monitor(trt, progress)
     timings = _load_timings(config, timing_cache) if timing_cache else None
-    with _deferring_ctrl_c(monitor):
+    with _deferring_signals(monitor):
         plan = builder.build_serialized_network(network, config)
     if monitor.interruption:
         raise monitor.interruption
@@ -110,13 +111,20 @@ def _load_timings(config: Any, path: Path) -> Any:
 
 
 @contextmanager
-def _deferring_ctrl_c(monitor: Any) -> Iterator[None]:
-    """Python would raise it inside one of TensorRT's callbacks, and TensorRT swallows their exceptions."""
-    previous = signal.getsignal(signal.SIGINT)
+def _deferring_signals(monitor: Any) -> Iterator[None]:
+    """Ctrl-C would be raised inside one of TensorRT's callbacks, and TensorRT swallows their exceptions."""
+
+    def deferred(handler: Any, *arguments: Any) -> None:
+        try:
+            handler(*arguments)
+        except BaseException as error:
+            monitor.interruption = error
+
     with ExitStack() as undo:
-        if previous is signal.default_int_handler and threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGINT, lambda *_: setattr(monitor, "interruption", KeyboardInterrupt()))
-            undo.callback(signal.signal, signal.SIGINT, previous)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if callable(previous := signal.getsignal(number)) and threading.current_thread() is threading.main_thread():
+                signal.signal(number, partial(deferred, previous))
+                undo.callback(signal.signal, number, previous)
         yield
 
 
