@@ -28,8 +28,8 @@ from lfrt.runtime.tensorrt.builder import for_tensorrt
 from lfrt.threads import parallel_map
 
 DEFAULT_BUDGET = 0.05
-# Scenes that the model does better on lose more dB to the same noise, so part of the budget is kept for them.
-_SPENT = 0.6
+# The same noise costs four times the dB on a scene that the model does 6 dB better on, and scenes differ that much.
+_SPENT = 0.25
 _MOST_GROUPS = 48  # each takes a run of the network; a deep one's layers are measured a few at a time
 _ATTEMPTS = 6
 
@@ -87,7 +87,7 @@ def calibrate(
             break
         graph = with_int8(half, {layer: quantisers[layer] for group in groups[:count] for layer in group}, np.float16)
         verdict = judge(graph, keep_rounding=True)
-        overrun = max(verdict.noise / target, verdict.loss / (_SPENT * budget), 1e-3)
+        overrun = max(verdict.noise / target, verdict.loss / (2 * _SPENT * budget), 1e-3)
         tried[count] = (graph, verdict.loss) if overrun <= 1 else None
         # One crop only ranks the layers; all of them say how far its figures are off.
         allowed = 0.97 * sum(noises[group] for group in groups[:count]) / overrun
