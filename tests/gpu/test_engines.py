@@ -17,6 +17,7 @@ from lfrt.runtime import cuda_backend
 from lfrt.runtime.cuda.arrays import allocate
 from lfrt.runtime.cuda.device import CudaDevice
 from lfrt.runtime.tensorrt import engines
+from lfrt.runtime.tensorrt.builder import WorkspaceError
 from lfrt.runtime.tensorrt.engine_file import metadata_path
 from lfrt.runtime.tensorrt.library import Library
 
@@ -116,6 +117,19 @@ def test_an_engine_that_fails_the_reference_sample_is_never_kept(tensorrt, cli, 
     with pytest.raises(LfrtError, match="differs from its reference sample"):
         lfrt.load(model_path, "tensorrt")
     assert not cached_plans() and not list(model_path.parent.glob("small.engine*"))
+
+
+def test_a_batch_that_does_not_fit_becomes_single_tiles(tensorrt, cli, model_path, monkeypatch):
+    build_plan = engines.build_plan
+
+    def cramped(library, graph, facts, options, *rest):
+        if options.batch > 1:
+            raise WorkspaceError("out of memory")
+        return build_plan(library, graph, facts, options, *rest)
+
+    monkeypatch.setattr(engines, "build_plan", cramped)
+    cli("build", model_path, "--batch", 5)
+    assert json.loads(cli("info", model_path.with_suffix(".engine"), "--json"))["batch"] == 1
 
 
 def test_an_unwritable_cache_only_costs_time(tensorrt, model_path, monkeypatch, caplog):

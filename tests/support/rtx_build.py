@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 from lfrt.runtime.cuda.driver import GpuFacts
+from lfrt.runtime.cuda.network import tile_batch
 from lfrt.runtime.model_file import ModelFile, specialised
 from lfrt.runtime.tensorrt.builder import BuildOptions, build_plan, default_workspace
 from lfrt.runtime.tensorrt.library import library
@@ -29,7 +30,10 @@ def in_a_new_process(path):
 
 if __name__ == "__main__":
     file, orin, steps = ModelFile.read(Path(sys.argv[1])), GpuFacts("Orin", 87, 8, 8 * 2**30, 12060), []
-    graph, options = specialised(file.proto, file.info.task), BuildOptions(2, default_workspace(orin))
+    graph, options = (
+        specialised(file.proto, file.info.task),
+        BuildOptions(tile_batch(file.info.task, orin), default_workspace(orin)),
+    )
     plan = build_plan(library(), graph, orin, options, progress=lambda *_: steps.append([*library().warnings]))
     facts = {"plugins": plan.count(b"multiprocessors"), "steps": len(steps), "torch": "torch" in sys.modules}
     # The warnings that stand at the first step are the parser's.

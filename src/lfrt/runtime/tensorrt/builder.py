@@ -25,6 +25,10 @@ from lfrt.runtime.tensorrt.lint import lint
 _CHANGES_MEANING = re.compile(r"zero.?point|UINT8|not found in plugin", re.IGNORECASE)
 
 
+class WorkspaceError(LfrtError):
+    pass
+
+
 @dataclass(frozen=True)
 class BuildOptions:
     batch: int
@@ -62,7 +66,10 @@ def build_plan(
     if monitor.interruption:
         raise monitor.interruption
     if plan is None:
-        raise library.failure("build the engine")
+        failure = library.failure("build the engine")
+        if re.search("memory|workspace", str(failure), re.IGNORECASE):
+            raise WorkspaceError(f"{failure}; use fp16, or `lfrt build` with a larger --workspace")
+        raise failure
     if timing_cache and timings:
         with suppress(LfrtError), replacing(timing_cache) as staged:  # it only saves time
             staged.write_bytes(bytes(timings.serialize()))

@@ -17,7 +17,7 @@ from lfrt.runtime.cuda.network import tile_batch
 from lfrt.runtime.device import Network
 from lfrt.runtime.model import Progress
 from lfrt.runtime.model_file import ModelInfo
-from lfrt.runtime.tensorrt.builder import BuildOptions, build_plan, default_workspace
+from lfrt.runtime.tensorrt.builder import BuildOptions, WorkspaceError, build_plan, default_workspace
 from lfrt.runtime.tensorrt.engine_file import EngineFile, Platform
 from lfrt.runtime.tensorrt.library import library
 from lfrt.runtime.tensorrt.runner import engine_network
@@ -52,8 +52,14 @@ def build_engine(
 ) -> tuple[EngineFile, Network]:
     here = this_platform()
     timing_cache = cache_folder() / f"{_digest(here)}.timings"
-    with gpu().current():
-        plan = build_plan(library(), graph, gpu().facts, options, timing_cache, progress)
+    try:
+        with gpu().current():
+            plan = build_plan(library(), graph, gpu().facts, options, timing_cache, progress)
+    except WorkspaceError:
+        if options.batch == 1:
+            raise
+        log.warning("%d tiles at a time do not fit in the workspace, so the engine will take one", options.batch)
+        return build_engine(graph, info, replace(options, batch=1), progress)
     file = EngineFile(plan, info, here, options.batch)
     return file, open_engine(file)
 
