@@ -44,7 +44,7 @@ $(VENV)/.runs: pyproject.toml | $(BIN)/python
 	$(PIP) install --editable .
 	touch $@
 
-$(VENV)/.develops: pyproject.toml | $(BIN)/python
+$(VENV)/.develops: pyproject.toml Makefile | $(BIN)/python
 	$(PIP) install --upgrade pip setuptools wheel
 	$(PIP) install torch==2.13.0
 	$(PIP) install --editable '.[dev]'
@@ -55,7 +55,8 @@ ifeq ($(shell uname -sm),Linux x86_64)
 # What stands in for a GPU: CUDA 13's assembler, the newest and the oldest API, and a link that RTX lacks.
 	$(PIP) install --no-deps --upgrade --target $(VENV)/ptxas 'nvidia-cuda-nvcc==13.*'
 	$(PIP) install --no-deps --upgrade --target $(VENV)/tensorrt11 'tensorrt-cu13-bindings==11.4.*'
-	$(PIP) install --no-deps --upgrade --target $(VENV)/jetpack6 tensorrt-cu12-bindings==10.3.0 'cuda-bindings<13' 'numpy<2'
+	$(PIP) install --no-deps --upgrade --target $(VENV)/jetpack6 tensorrt-cu12-bindings==10.3.0 'cuda-bindings<13' \
+		'numpy<2' 'ml-dtypes<0.6' 'onnx<1.24' 'onnxruntime<1.24' 'scipy<1.16'
 	cd $(VENV)/lib/*/site-packages/tensorrt_rtx_libs && ln -sf libtensorrt_rtx.so.1 libtensorrt_rtx.so
 endif
 	touch $@
