@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from support import HAS_GPU
 import lfrt
 
 pytest.register_assert_rewrite("support.scans")
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background starts with it ignored
 if not HAS_GPU:
     os.environ["TRITON_INTERPRET"] = "1"  # read when a kernel's module is imported
 
