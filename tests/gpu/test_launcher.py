@@ -35,7 +35,7 @@ def check_scan(problem, multiprocessors, dtype=np.float32, tolerance=2e-5):
     return device, bound, y, first
 
 
-@pytest.mark.parametrize(("states", "dtype"), [(8, np.float32), (16, np.float16)])
+@pytest.mark.parametrize(("states", "dtype"), [(1, np.float16), (8, np.float32), (16, np.float16)])
 @pytest.mark.parametrize("multiprocessors", [8, 132])
 def test_plans_for_small_and_large_gpus(multiprocessors, states, dtype):
     check_scan(Problem(("-hwuv", "vwuh"), (2, 1, 3, 7), channels=33, states=states), multiprocessors, dtype)

@@ -50,7 +50,8 @@ def test_a_scan_thread_keeps_to_its_registers_and_loads_vectors():
     for variant in shipped_variants():
         if "STATES" in dict(variant.constants):
             ptx = compiled(variant).ptx
-            assert not re.search(r"shfl|\.shared\.\w+\.|bar\.", ptx) and "ld.global.v" in ptx
+            assert not re.search(r"shfl|\.shared\.\w+\.|bar\.", ptx), variant.name
+            assert "ld.global.v" in ptx or dict(variant.constants)["STATES"] == 1
 
 
 def test_backward_kernels_and_other_sizes_compile():

@@ -59,19 +59,20 @@ def store_tile(array: tensor, index: tensor, rows: tensor, channels: tensor, til
 
 @triton.jit
 def load_column(
-    start: tensor, rows: tensor, ROW_BLOCK: constexpr, CHANNEL_BLOCK: constexpr, FIRST: constexpr = 0,
+    start: tensor, rows: tensor, ROW_BLOCK: constexpr, CHANNEL_BLOCK: constexpr, AT_ONCE: constexpr,
+    FIRST: constexpr = 0,
 ) -> tensor:  # fmt: skip
     """`rows` values, repeated for each channel.
 
-    Four at a time make one vector load in every thread. Given more at once, Triton deals them out
-    among the threads, and each step then pays for shuffles and shared memory.
+    Four aligned ones at once make one vector load in every thread. Given more than it can load so,
+    Triton deals them out among the threads, and each step then pays for shuffles and shared memory.
     """
-    if ROW_BLOCK <= 4:
+    if ROW_BLOCK <= AT_ONCE:
         row = FIRST + tl.arange(0, ROW_BLOCK)[:, None] + tl.zeros((1, CHANNEL_BLOCK), tl.int32)
         column = tl.load(start + row, row < rows, 0.0).to(tl.float32)
     else:
-        upper = load_column(start, rows, ROW_BLOCK // 2, CHANNEL_BLOCK, FIRST)
-        lower = load_column(start, rows, ROW_BLOCK // 2, CHANNEL_BLOCK, FIRST + ROW_BLOCK // 2)
+        upper = load_column(start, rows, ROW_BLOCK // 2, CHANNEL_BLOCK, AT_ONCE, FIRST)
+        lower = load_column(start, rows, ROW_BLOCK // 2, CHANNEL_BLOCK, AT_ONCE, FIRST + ROW_BLOCK // 2)
         column = tl.join(upper, lower).permute(2, 0, 1).reshape(ROW_BLOCK, CHANNEL_BLOCK)
     return column
 
@@ -96,12 +97,12 @@ def load_step(
     if RANK_BLOCK == 1:  # dt has a value for each channel
         low_rank = load_tile(dt, entry, 1, channels, 1, CHANNEL_BLOCK)
     else:
-        low_rank = load_column(dt + entry * rank, rank, RANK_BLOCK, CHANNEL_BLOCK)
+        low_rank = load_column(dt + entry * rank, rank, RANK_BLOCK, CHANNEL_BLOCK, 1)
     return (
         load_tile(x, row, 1, channels, 1, CHANNEL_BLOCK),
         low_rank,
-        load_column(bc + 2 * entry * STATES, STATES, STATE_BLOCK, CHANNEL_BLOCK),
-        load_column(bc + (2 * entry + 1) * STATES, STATES, STATE_BLOCK, CHANNEL_BLOCK),
+        load_column(bc + 2 * entry * STATES, STATES, STATE_BLOCK, CHANNEL_BLOCK, 4),
+        load_column(bc + (2 * entry + 1) * STATES, STATES, STATE_BLOCK, CHANNEL_BLOCK, 4),
     )
 
 
