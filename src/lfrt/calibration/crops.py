@@ -12,6 +12,7 @@ from lfrt.errors import LfrtError
 from lfrt.evaluation.protocol import central_truth
 from lfrt.lightfield.checks import checked_light_field
 from lfrt.lightfield.formats import find_light_fields, read
+from lfrt.lightfield.layout import randomly_mirrored
 from lfrt.lightfield.resize import mirrored
 from lfrt.lightfield.view_order import in_standard_order
 from lfrt.runtime.tasks import SpatialTask, Task
@@ -82,5 +83,4 @@ def _crop(rng: np.random.Generator, light_field: NDArray[Any], task: Task) -> ND
     # The better of two, so that a plain background seldom takes the place of the subject.
     crop = max((light_field[:, :, top : top + size[0], left : left + size[1]] for top, left in corners), key=_detail)
     crop = central_truth(checked_light_field(crop), grid)
-    flips = tuple(axis for axes in ((0, 2), (1, 3)) if rng.random() < 0.5 for axis in axes)
-    return np.flip(crop, flips).astype(np.float32)
+    return randomly_mirrored(rng, crop).astype(np.float32)

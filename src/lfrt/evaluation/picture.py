@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from lfrt.evaluation.protocol import Scores, Trial
-from lfrt.lightfield.colour import convert, luma
+from lfrt.lightfield.colour import luma
+from lfrt.lightfield.images import as_picture
 
 _PANEL = 288
 _GAP = 6
@@ -30,11 +31,11 @@ def comparison(trial: Trial, scores: Scores, baseline: str, model: str) -> Image
     box = _hardest_region(np.abs(luma(trial.baseline[u, v]) - truth)[..., 0])
     columns = []
     for caption, views in rows.items():
-        view = _image(views[u, v])
+        view = as_picture(views[u, v]).convert("RGB")  # for the red box
         zoom = view.crop(box).resize((_PANEL, _PANEL), Image.Resampling.NEAREST)
         ImageDraw.Draw(view).rectangle(box, outline="red", width=max(1, view.width // _PANEL))
-        error = _image(np.abs(luma(views[u, v]) - truth) / _BRIGHTEST_ERROR).convert("L")
-        epi = _image(views[u, :, (box[1] + box[3]) // 2, box[0] : box[2]])
+        error = as_picture(np.abs(luma(views[u, v]) - truth) / _BRIGHTEST_ERROR)
+        epi = as_picture(views[u, :, (box[1] + box[3]) // 2, box[0] : box[2]])
         panels = {
             caption: _fitted(view),
             "zoom": zoom,
@@ -55,10 +56,6 @@ def comparison(trial: Trial, scores: Scores, baseline: str, model: str) -> Image
             sheet.paste(panel, (left, top + _CAPTION))
             top += _CAPTION + panel.height
     return sheet
-
-
-def _image(pixels: NDArray[Any]) -> Image.Image:
-    return Image.fromarray(convert(pixels[..., :3] if pixels.shape[-1] > 2 else pixels[..., [0, 0, 0]], np.uint8))
 
 
 def _fitted(image: Image.Image) -> Image.Image:

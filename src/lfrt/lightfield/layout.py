@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from lfrt.errors import LfrtError
@@ -36,6 +37,11 @@ def split_image(image: NDArray[Any], grid: tuple[int, int], layout: Layout) -> N
     if layout == "mosaic":
         return from_mosaic(image, grid)
     return from_mosaic(image, (height // rows, width // columns)).transpose(2, 3, 0, 1, 4)
+
+
+def randomly_mirrored(rng: np.random.Generator, views: NDArray[Any]) -> NDArray[Any]:
+    """Each pixel axis is flipped together with its view axis, which keeps the parallax true."""
+    return np.flip(views, tuple(axis for axes in ((0, 2), (1, 3)) if rng.random() < 0.5 for axis in axes))
 
 
 def pair_text(pair: tuple[int, ...]) -> str:

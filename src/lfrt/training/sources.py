@@ -12,7 +12,7 @@ from lfrt.errors import LfrtError
 from lfrt.lightfield.checks import checked_light_field
 from lfrt.lightfield.colour import luma, to_unit_range
 from lfrt.lightfield.formats import find_light_fields, read
-from lfrt.lightfield.layout import pair_text
+from lfrt.lightfield.layout import pair_text, randomly_mirrored
 from lfrt.lightfield.stored_array import grid_in_path
 from lfrt.lightfield.view_order import in_standard_order
 from lfrt.training.scenes import Renderer
@@ -79,7 +79,7 @@ class Stored:
         if min(grid) > 1:  # a plenoptic camera's outer views are dark, so a grid is taken from the middle
             starts[:2] = np.subtract(field.shape[:2], grid) // 2
         patch = field[tuple(slice(start, start + count) for start, count in zip(starts, wanted, strict=True))]
-        patch = np.flip(patch, tuple(axis for axes in ((0, 2), (1, 3)) if rng.random() < 0.5 for axis in axes))
+        patch = randomly_mirrored(rng, patch)
         if not self._colour:
             return luma(patch)
         return to_unit_range(patch[..., :3] if patch.shape[4] > 2 else patch[..., [0, 0, 0]])
