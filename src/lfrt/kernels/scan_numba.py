@@ -1,7 +1,8 @@
 """The selective scan on the CPU, sixteen channels to a vector, on the caller's thread."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +11,10 @@ from numpy.typing import NDArray
 from lfrt.kernels.jit import inlined, kernel
 from lfrt.kernels.scan_operands import OPERANDS, ScanSizes, checked_sizes
 from lfrt.kernels.scan_order import ScanOrder, token_table
-from lfrt.kernels.simd import LANES, Vector, aligned_zeros, load, prefetch, splat, store, total
+from lfrt.kernels.share import Share
+from lfrt.kernels.simd import LANES, Floats, Vector, aligned_zeros, load, prefetch, splat, store, total
 from lfrt.kernels.simd_math import LOG2_E, accumulate, exp2, softplus
 
-Floats = NDArray[np.float32]
 Tokens = NDArray[np.int32]
 
 # Steps whose step sizes are found together, so that softplus's latency stays out of the recurrence.
@@ -30,17 +31,33 @@ class _BackwardScratch(NamedTuple):
     lane_sums: Floats  # one token's grad_bc and then grad_dt, not yet summed over the lanes
 
 
-def scan_forward(operands: Sequence[Floats], order: ScanOrder, y: Floats) -> None:
-    """Writes the sum over all paths to `y`, which is C-contiguous and has the shape of x."""
+class Scan:
+    """A `CpuKernel` for x, dt and bc of these shapes."""
+
+    def __init__(self, shapes: Sequence[tuple[int, ...]], weights: Sequence[Floats], order: ScanOrder) -> None:
+        checked_sizes([*shapes, *(weight.shape for weight in weights)], order)
+        self._shapes, self._order, self._weights = shapes, order, [aligned_zeros(each.shape) for each in weights]
+        for own, weight in zip(self._weights, weights, strict=True):
+            own[:] = weight
+
+    def __call__(self, inputs: Sequence[Floats], outputs: Sequence[Floats], share: Share) -> Callable[[], None]:
+        activations = [each.reshape(shape) for each, shape in zip(inputs, self._shapes, strict=True)]
+        y = outputs[0].reshape(self._shapes[0])
+        return partial(scan_forward, [*activations, *self._weights], self._order, y, share)
+
+
+def scan_forward(operands: Sequence[Floats], order: ScanOrder, y: Floats, share: Share | None = None) -> None:
+    """Writes the sum over all paths to `y`, which is C-contiguous and has the shape of x. Shares are of channels."""
     sizes = checked_sizes([operand.shape for operand in operands], order)
     x, dt, bc, *weights = _padded(operands, sizes)
     padded_y = y if y.shape == x.shape else np.empty_like(x)
     raw, delta, state = (aligned_zeros((rows, x.shape[2])) for rows in (RUN, RUN, sizes.states))
-    for sample in range(sizes.batch):
+    low, high = (LANES * vector for vector in (share or Share()).of(x.shape[2] // LANES))
+    for sample in range(sizes.batch if low < high else 0):
         inputs = (x[sample], dt[sample], bc[sample], *weights)
-        _forward(inputs, token_table(order), order.length, raw, delta, state, padded_y[sample])
+        _forward(inputs, token_table(order), order.length, low, high, raw, delta, state, padded_y[sample])
     if padded_y is not y:
-        y[:] = padded_y[..., : sizes.channels]
+        y[..., low:high] = padded_y[..., low : min(high, sizes.channels)]
 
 
 def scan_backward(operands: Sequence[Floats], order: ScanOrder, grad_y: Floats) -> list[Floats]:
@@ -86,36 +103,41 @@ def _dt_lanes(dt: Floats, dt_weight: Floats, token: int, path: int, r: int, c: i
 
 
 @inlined
-def _step_sizes(
-    dt: Floats, dt_weight: Floats, dt_bias: Floats, path: int, run: Tokens, raw: Floats, delta: Floats
-) -> None:
+def _step_sizes(operands: Any, path: int, run: Tokens, low: int, high: int, raw: Floats, delta: Floats) -> None:
+    _, dt, _, dt_weight, dt_bias, _, _ = operands
     for step, token in enumerate(run):
-        for c in range(0, delta.shape[1], LANES):
+        for c in range(low, high, LANES):
             value = load(dt_bias, (path, c))
             for r in range(dt_weight.shape[1]):
                 value += load(dt_weight, (path, r, c)) * _dt_lanes(dt, dt_weight, token, path, r, c)
             store(raw, (step, c), value)
-            store(delta, (step, c), softplus(value))
+    for step in range(len(run)):  # a loop of its own, short enough for the processor to overlap turns
+        for c in range(low, high, LANES):
+            store(delta, (step, c), softplus(load(raw, (step, c))))
 
 
 @kernel
-def _forward(operands: Any, table: Tokens, length: int, raw: Floats, delta: Floats, state: Floats, y: Floats) -> None:
-    x, dt, bc, dt_weight, dt_bias, a, d = operands
-    paths, states, channels = a.shape
+def _forward(
+    operands: Any, table: Tokens, length: int, low: int, high: int, raw: Floats, delta: Floats, state: Floats, y: Floats
+) -> None:
+    x, dt, bc, dt_weight, _, a, d = operands
+    paths, states, _ = a.shape
     tokens = len(x)
     for path in range(paths):
+        steps_vary = dt_weight[path].any()
         for start in range(0, tokens, length):
             state.fill(0)
             for first in range(start, start + length, RUN):
                 run = table[path, first : min(first + RUN, start + length)]
-                _step_sizes(dt, dt_weight, dt_bias, path, run, raw, delta)
+                if steps_vary or first == 0:
+                    _step_sizes(operands, path, run, low, high, raw, delta)
                 for step, token in enumerate(run):
                     # Most orders jump about in memory, which the hardware's prefetcher cannot follow.
                     ahead = table[path, min(first + step + RUN, tokens - 1)]
                     prefetch(dt, (ahead, path, 0))
                     for n in range(0, 2 * states + LANES - 1, LANES):
                         prefetch(bc, (ahead, path, n))
-                    for c in range(0, channels, LANES):
+                    for c in range(low, high, LANES):
                         prefetch(x, (ahead, c))
                         prefetch(y, (ahead, c))
                         value, size = load(x, (token, c)), load(delta, (step, c))
@@ -132,8 +154,8 @@ def _forward(operands: Any, table: Tokens, length: int, raw: Floats, delta: Floa
 @inlined
 def _replay(operands: Any, path: int, run: Tokens, raw: Floats, delta: Floats, decays: Floats, history: Floats) -> None:
     """From the state in history[0], fills in the decay and the state at each step of a run."""
-    x, dt, bc, dt_weight, dt_bias, a, _ = operands
-    _step_sizes(dt, dt_weight, dt_bias, path, run, raw, delta)
+    x, _, bc, _, _, a, _ = operands
+    _step_sizes(operands, path, run, 0, x.shape[1], raw, delta)
     for step, token in enumerate(run):
         for c in range(0, x.shape[1], LANES):
             size = load(delta, (step, c))

@@ -11,6 +11,7 @@ from lfrt.kernels.scan_definition import scan_by_definition
 from lfrt.kernels.scan_node import DOMAIN, SCAN, scan_attributes
 from lfrt.kernels.scan_operands import OPERANDS
 from lfrt.kernels.scan_order import ScanOrder
+from lfrt.kernels.simd import Floats
 from lfrt.threads import parallel_map
 
 _PER_SAMPLE = [axes[0] == "batch" for axes in OPERANDS.values()]
@@ -50,11 +51,11 @@ def _multiprocessors(tensor: Tensor) -> int:
     return int(torch.cuda.get_device_properties(tensor.device).multi_processor_count)
 
 
-def _as_numpy(tensor: Tensor) -> scan_numba.Floats:
+def _as_numpy(tensor: Tensor) -> Floats:
     return tensor.detach().float().numpy()
 
 
-def _shares(operands: list[Tensor]) -> list[tuple[slice, list[scan_numba.Floats]]]:
+def _shares(operands: list[Tensor]) -> list[tuple[slice, list[Floats]]]:
     """The batch, divided among PyTorch's number of threads."""
     arrays = [_as_numpy(operand) for operand in operands]
     batch = len(operands[0])

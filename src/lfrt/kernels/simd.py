@@ -14,9 +14,14 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
+from numba.np.arrayobj import populate_array
 from numpy.typing import NDArray
 
+from lfrt.kernels.jit import inlined
+
 LANES = 16
+FLOAT_BYTES = 4
+Floats: TypeAlias = NDArray[np.float32]
 Vector: TypeAlias = Any
 
 _INT = ir.IntType(32)
@@ -24,7 +29,11 @@ _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTS = ir.VectorType(_INT, LANES)
 
 
-def aligned_zeros(shape: tuple[int, ...]) -> NDArray[np.float32]:
+def whole_vectors(size: int) -> int:
+    return size + -size % LANES
+
+
+def aligned_zeros(shape: tuple[int, ...]) -> Floats:
     """An array that starts on a cache line. NumPy's do not, and then every vector straddles two."""
     size = math.prod(shape)
     spare = np.zeros(size + LANES, np.float32)
@@ -68,6 +77,22 @@ def element_address(context: Any, builder: Any, array_type: Any, array: Any, ind
 
 def vector_address(context: Any, builder: Any, array_type: Any, array: Any, index: list[Any]) -> Any:
     return builder.bitcast(element_address(context, builder, array_type, array, index), _FLOATS.as_pointer())
+
+
+def vector_at(builder: Any, address: Any) -> Any:
+    return builder.inttoptr(address, _FLOATS.as_pointer())
+
+
+def _floats_at(_: Any, address: Any, shape: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        sizes, strides = cgutils.unpack_tuple(builder, arguments[1]), [arguments[0].type(FLOAT_BYTES)]
+        for size in reversed(sizes[1:]):
+            strides.insert(0, builder.mul(strides[0], size))
+        array = context.make_array(signature.return_type)(context, builder)
+        data = builder.inttoptr(arguments[0], array.data.type)
+        return populate_array(array, data, sizes, strides, FLOAT_BYTES, meminfo=None)._getvalue()
+
+    return types.Array(types.float32, len(shape), "C")(types.intp, types.UniTuple(types.intp, len(shape))), emit
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -117,6 +142,22 @@ def _total(_: Any, value: Any) -> Any:
     return types.float32(value), emit
 
 
+def _transpose(_: Any, source: Any, source_pitch: Any, target: Any, target_pitch: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        sources, targets = (
+            [vector_at(builder, builder.add(first, builder.mul(pitch, pitch.type(row)))) for row in range(LANES)]
+            for first, pitch in (arguments[:2], arguments[2:])
+        )
+        rows, half = [builder.load(place, align=4) for place in sources], LANES // 2
+        zips = [_INTS([first + lane // 2 + lane % 2 * LANES for lane in range(LANES)]) for first in (0, half)]
+        for _ in range(half.bit_length()):
+            rows = [builder.shuffle_vector(rows[row], rows[row + half], lanes) for row in range(half) for lanes in zips]
+        for row, place in zip(rows, targets, strict=True):
+            builder.store(row, place, align=4)
+
+    return types.void(*[types.intp] * 4), emit
+
+
 def _splat(_: Any, number: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return _as_vector(context, builder, arguments[0], number)
@@ -163,7 +204,29 @@ load = intrinsic(_load)  # load(array, index): sixteen floats from there on, wit
 store = intrinsic(_store)  # store(array, index, value)
 prefetch = intrinsic(_prefetch)  # prefetch(array, index)
 total = intrinsic(_total)  # the sum of the lanes
+transpose = intrinsic(_transpose)  # transpose(address, pitch, address, pitch): sixteen vectors, in bytes
+floats_at = intrinsic(_floats_at)  # floats_at(address, shape): for kernels that take any number of buffers
 splat = intrinsic(_splat)  # a number in every lane
 at_least = _bound("<")  # (value, bound); a NaN value stays NaN
 at_most = _bound(">")
 add_to_exponent = _lane_wise(_add_to_exponent)  # value * 2^k, with k in the second float's low bits
+
+
+@inlined
+def address_of(array: Floats) -> int:
+    return int(np.intp(array.ctypes.data))
+
+
+@inlined
+def copy_floats(source: int, target: int, count: int) -> None:
+    """Between addresses, touching nothing past the end."""
+    origin, copy = floats_at(source, (count,)), floats_at(target, (count,))
+    if count >= LANES:
+        for index in range(0, count - LANES, LANES):
+            store(copy, (index,), load(origin, (index,)))
+        store(copy, (count - LANES,), load(origin, (count - LANES,)))
+    else:
+        for index in range(LANES):  # a fixed bound, so that this unrolls
+            if index == count:
+                break
+            copy[index] = origin[index]

@@ -6,6 +6,7 @@ from lfrt.kernels.jit import inlined
 from lfrt.kernels.simd import Vector, add_to_exponent, at_least, at_most, load, store
 
 LOG2_E = math.log2(math.e)
+_LOWEST = -3.4028234e38  # a slope of zero makes 0 of this, but NaN of infinity
 _ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in a float's low bits
 
 
@@ -38,6 +39,22 @@ def gelu(value: Vector) -> Vector:
     high_terms = -0.0534122344 + z * (0.00808079888 + z * (-0.000769244367 + z * 3.30955973e-05))
     log2_of_tail = -0.999993057 + z * (-1.15120174 + z * (-0.458770873 + z * high_terms))
     return at_least(value, 0.0) - z * exp2(log2_of_tail)
+
+
+@inlined
+def silu(value: Vector) -> Vector:
+    return value / (1.0 + exp2(at_most(value * -LOG2_E, 126.0)))
+
+
+@inlined
+def leaky_relu(value: Vector, slope: Vector) -> Vector:
+    return at_least(value, 0.0) + at_most(at_least(value, _LOWEST), 0.0) * slope
+
+
+@inlined
+def nearest_whole(value: Vector) -> Vector:
+    """For sizes below 2^22. Ties go to the even number."""
+    return (value + _ROUNDER) - _ROUNDER
 
 
 @inlined

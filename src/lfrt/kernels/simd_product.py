@@ -9,22 +9,24 @@ from numba import types
 from numba.core import cgutils, config
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
-from numpy.typing import NDArray
 
 from lfrt.kernels.jit import inlined
-from lfrt.kernels.simd import LANES, element_address, vector_address, vector_of
+from lfrt.kernels.simd import LANES, Floats, aligned_zeros, element_address, vector_address, vector_of, whole_vectors
 
-Floats = NDArray[np.float32]
-
-# A block of sums that fills half the vector registers, of which AVX-512 has four times AVX2's room.
-_ROWS, _VECTORS = (8, 2) if "+avx512f" in (config.CPU_FEATURES or get_host_cpu_features()) else (4, 1)
+# A block of sums must fit the vector registers, of which AVX-512 has four times AVX2's room.
+_IS_WIDE = "+avx512f" in (config.CPU_FEATURES or get_host_cpu_features())
+_ROWS = 8 if _IS_WIDE else 4
+RUN = 32  # rows that stay in the first cache while each panel of weights passes them
 
 
 def packed(weight: Floats, bias: Floats | None = None) -> Floats:
-    """(K, N) and its bias as (N / LANES, K + 1, LANES): what one block reads lies together."""
-    rows = np.vstack([weight, np.zeros(weight.shape[1], np.float32) if bias is None else bias])
-    rows = np.pad(rows, [(0, 0), (0, -rows.shape[1] % LANES)])
-    return np.ascontiguousarray(rows.reshape(len(rows), -1, LANES).swapaxes(0, 1))
+    """(..., K, N) and its bias as (..., N / LANES, K + 1, LANES): what one block reads lies together."""
+    *stack, depth, width = weight.shape
+    rows = np.zeros((*stack, depth + 1, whole_vectors(width)), np.float32)
+    rows[..., :depth, :width], rows[..., depth, :width] = weight, 0 if bias is None else bias
+    panels = aligned_zeros((*stack, rows.shape[-1] // LANES, depth + 1, LANES))
+    panels[:] = rows.reshape(*stack, depth + 1, -1, LANES).swapaxes(-3, -2)
+    return panels
 
 
 def _block(vectors: int) -> Callable[[Floats, Floats, Floats, int, int], None]:
@@ -34,7 +36,11 @@ def _block(vectors: int) -> Callable[[Floats, Floats, Floats, int, int], None]:
         left, right, out = zip(signature.args[:3], arguments[:3], strict=True)
         first_row, first_vector = arguments[3:]
         number = first_row.type
-        count, depth = cgutils.unpack_tuple(builder, context.make_array(left[0])(context, builder, left[1]).shape)
+        (count, _), (_, with_bias, _) = (
+            cgutils.unpack_tuple(builder, context.make_array(kind)(context, builder, array).shape)
+            for kind, array in (left, right)
+        )
+        depth = builder.sub(with_bias, number(1))
         rows = [builder.add(first_row, number(index)) for index in range(_ROWS)]
         rows = [
             builder.select(builder.icmp_signed("<", row, count), row, builder.sub(count, number(1))) for row in rows
@@ -64,16 +70,25 @@ def _block(vectors: int) -> Callable[[Floats, Floats, Floats, int, int], None]:
     return intrinsic(typed)  # type: ignore[no-any-return]
 
 
-_wide_block, _narrow_block = _block(_VECTORS), _block(1)
+_one_vector, _two_vectors, _three_vectors = map(_block, (1, 2, 3))
 
 
 @inlined
 def product(left: Floats, weights: Floats, out: Floats) -> None:
-    """out = left @ weight + bias, for `packed` weights. All are C-contiguous float32."""
-    whole = len(weights) - len(weights) % _VECTORS
-    for vector in range(0, whole, _VECTORS):
-        for row in range(0, len(left), _ROWS):
-            _wide_block(left, weights, out, row, vector)
-    for vector in range(whole, len(weights)):
-        for row in range(0, len(left), _ROWS):
-            _narrow_block(left, weights, out, row, vector)
+    """out = left @ weight + bias, for `packed` weights. All are C-contiguous; left and out may have spare columns."""
+    for first in range(0, len(left), RUN):
+        rows, vector = range(first, min(first + RUN, len(left)), _ROWS), 0
+        while vector < len(weights):
+            rest = len(weights) - vector
+            if _IS_WIDE and rest >= 3 and rest != 4:
+                for row in rows:
+                    _three_vectors(left, weights, out, row, vector)
+                vector += 3
+            elif _IS_WIDE and rest >= 2:
+                for row in rows:
+                    _two_vectors(left, weights, out, row, vector)
+                vector += 2
+            else:
+                for row in rows:
+                    _one_vector(left, weights, out, row, vector)
+                vector += 1

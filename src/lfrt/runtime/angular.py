@@ -1,7 +1,7 @@
 """View synthesis: fills the input's rows, then its columns, then the remaining rows from those columns."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -30,6 +30,32 @@ class _Axis(NamedTuple):
     windows: list[tuple[int, list[int], tuple[float, ...]]]  # first input view, new views, their coordinates
 
 
+class _Line(NamedTuple):
+    """A row of views, or a column of transposed ones."""
+
+    views: NDArray[Any]  # (V, H, W, C)
+    targets: dict[int, NDArray[Any]]  # by output view
+
+
+class _Strip(NamedTuple):
+    views: NDArray[Any]  # the three given ones
+    targets: list[NDArray[Any]]
+    top: int
+    rows: int
+    channels: list[int]
+
+    def given(self, margin: int) -> NDArray[Any]:
+        picked = mirrored(self.top + np.arange(-margin, self.rows + margin), self.views.shape[1])
+        pixels = self.views[:, picked]
+        return pixels if pixels.shape[-1] == 3 else pixels[..., (self.channels * 3)[:3]]
+
+    def write(self, made: NDArray[Any]) -> None:
+        made = made.mean(axis=-1, keepdims=True) if len(self.channels) == 1 else made
+        for view, target in zip(convert(made, self.targets[0].dtype), self.targets, strict=True):
+            part = target[self.top : self.top + self.rows, :, self.channels[0] : self.channels[-1] + 1]
+            part[...] = view[: len(part)]
+
+
 class AngularModel(Model):
     """EPIs are never cut along their length, so the result does not depend on the strips' size."""
 
@@ -39,6 +65,7 @@ class AngularModel(Model):
         self.task = info.task
         self._runner_for = cache(lambda task: HostRunner(network_for(task), task.input_shape, task.output_shape))
         self._frame_key: object = None
+        self._strip_pixels = _STRIP_PIXELS // 2 if backend == "cpu" else _STRIP_PIXELS  # nearer to its caches
 
     def __call__(  # type: ignore[override]
         self, light_field: Any, *, to: tuple[int, int], progress: Progress | None = None
@@ -50,25 +77,25 @@ class AngularModel(Model):
         result = np.empty((*to, *views.shape[2:]), views.dtype)
         new_rows = [row for row in range(to[0]) if row not in rows.kept]
         between = np.empty((len(new_rows), *views.shape[1:]), np.float32)
-        total, done = to[0] + views.shape[1], itertools.count(1)
-
-        def fill(axis: _Axis, line: NDArray[Any], targets: dict[int, NDArray[Any]]) -> None:
-            self._fill_line(axis, line, targets)
-            if progress:
-                progress(next(done), total)
-
+        by_column = [
+            _Line(views[:, column].swapaxes(1, 2), dict(zip(new_rows, between[:, column].swapaxes(1, 2), strict=True)))
+            for column in range(views.shape[1])
+        ]
+        by_row = [
+            _Line(views[rows.kept[row]] if row in rows.kept else between[new_rows.index(row)], dict(enumerate(targets)))
+            for row, targets in enumerate(result)
+        ]
         with self._lock:
             if self._frame_key != (views.shape, to):  # networks are kept while the frames stay alike
                 self._frame_key = (views.shape, to)
                 self._runner_for.cache_clear()
-            for column in range(views.shape[1]):
-                targets = dict(zip(new_rows, between[:, column].swapaxes(1, 2), strict=True))
-                fill(rows, views[:, column].swapaxes(1, 2), targets)
-            for row in range(to[0]):
-                line = views[rows.kept[row]] if row in rows.kept else between[new_rows.index(row)]
-                fill(columns, line, dict(enumerate(result[row])))
-                for column, given in columns.kept.items():
-                    result[row, column] = convert(line[given], result.dtype)
+            batches = [*self._batches(rows, by_column), *self._batches(columns, by_row)]
+            for done, batch in enumerate(batches, 1):
+                self._fill(*batch)
+                if progress:
+                    progress(done, len(batches))
+        for line, (column, given) in itertools.product(by_row, columns.kept.items()):
+            line.targets[column][...] = convert(line.views[given], result.dtype)
         return result.astype(light_field.dtype, copy=False)
 
     def _axis(self, grid: Sequence[int], to: tuple[int, int], axis: int) -> _Axis:
@@ -91,24 +118,25 @@ class AngularModel(Model):
             windows.append((start, indices.tolist(), tuple(found.astype(np.float32).tolist())))
         return _Axis({index: int(places[index]) for index in np.flatnonzero(~new).tolist()}, windows)
 
-    def _fill_line(self, axis: _Axis, line: NDArray[Any], targets: dict[int, NDArray[Any]]) -> None:
-        """Writes the new views of one row, (V, H, W, C), to `targets`."""
-        _, height, width, channels = line.shape
-        margin = self.task.neighbours
-        for (start, indices, wanted), group in itertools.product(axis.windows, _PASSES[channels]):
-            most = max(1, _STRIP_PIXELS // (width * (EPI_VIEWS + len(wanted))))
-            lines = -(-height // -(-height // most))  # strips of equal height waste the least
-            task = replace(self.task, tile=(lines, width), coordinates=wanted)
-            runner = self._runner_for(task)
-            for top in range(0, height, lines * runner.batch):
-                bottom = min(height, top + lines * runner.batch)
-                picked = mirrored(np.arange(top, bottom, lines)[:, None] + np.arange(-margin, lines + margin), height)
-                strips = line[start : start + EPI_VIEWS, picked][..., (group * 3)[:3]].swapaxes(0, 1)
-                made = runner(convert(strips, np.float32))
-                if not np.isfinite(made).all():
-                    raise LfrtError(NOT_FINITE)
-                if len(group) == 1:
-                    made = made.mean(axis=-1, keepdims=True)
-                for index, view in zip(indices, made.swapaxes(0, 1), strict=True):
-                    target = targets[index][top:bottom, :, group[0] : group[-1] + 1]
-                    target[...] = convert(view.reshape(-1, width, len(group))[: bottom - top], target.dtype)
+    def _batches(self, axis: _Axis, lines: list[_Line]) -> Iterator[tuple[HostRunner, list[_Strip]]]:
+        """The strips of all lines share batches, so that small views too fill the device."""
+        _, height, width, channels = lines[0].views.shape
+        for start, indices, wanted in axis.windows:
+            most = max(1, self._strip_pixels // (width * (EPI_VIEWS + len(wanted))))
+            rows = -(-height // -(-height // most))  # strips of equal height waste the least
+            runner = self._runner_for(replace(self.task, tile=(rows, width), coordinates=wanted))
+            strips = [
+                _Strip(
+                    line.views[start : start + EPI_VIEWS], [line.targets[index] for index in indices], top, rows, group
+                )
+                for line, group, top in itertools.product(lines, _PASSES[channels], range(0, height, rows))
+            ]
+            for first in range(0, len(strips), runner.batch):
+                yield runner, strips[first : first + runner.batch]
+
+    def _fill(self, runner: HostRunner, strips: list[_Strip]) -> None:
+        results = runner(convert(np.stack([strip.given(self.task.neighbours) for strip in strips]), np.float32))
+        if not np.isfinite(results).all():
+            raise LfrtError(NOT_FINITE)
+        for strip, made in zip(strips, results, strict=True):
+            strip.write(made)

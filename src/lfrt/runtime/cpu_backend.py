@@ -1,4 +1,4 @@
-"""The `cpu` back end: one tile on each core, so that no two thread pools compete."""
+"""The `cpu` back end: one tile on each core. Cores that get no tile help with the others' kernels."""
 
 from functools import cache
 
@@ -6,11 +6,14 @@ import onnx
 import onnxruntime
 
 from lfrt.runtime.cpu_device import CpuDevice
-from lfrt.runtime.cpu_fusion import KERNELS, fuse
-from lfrt.runtime.device import Array, Device
+from lfrt.runtime.device import Array, Device, Work
+from lfrt.runtime.folding import with_batch
+from lfrt.runtime.fusion import fused
 from lfrt.runtime.graph_tools import cpu_session
 from lfrt.runtime.ort_executor import CompiledGraph, Execution, Session
-from lfrt.runtime.widen import widened
+from lfrt.runtime.widen import has_fp16, widened
+
+_MOST_THREADS = 8  # for one tile: each is woken once for each kernel
 
 
 class CpuNetwork:
@@ -18,16 +21,20 @@ class CpuNetwork:
         self._cpu = CpuDevice(threads)
         self.device: Device = self._cpu
         self.batch = self._cpu.threads
-        model = widened(model, keep_rounding)
-        fuse(model.graph)
-        graph = CompiledGraph(model, 1, self.device, _open_session, KERNELS)
+        imitates_fp16 = keep_rounding and has_fp16(model)  # then no two nodes are neighbours
+        model = widened(model, imitates_fp16)
+        model, kernels = (model, {}) if imitates_fp16 else fused(with_batch(model, 1))
+        graph = CompiledGraph(model, 1, self.device, _open_session, kernels)
         self._executions = [Execution(graph, ("cpu", 0)) for _ in range(self.batch)]
+        self._divided: dict[tuple[int, int], Work] = {}
 
     def run(self, tiles: Array, outputs: Array, count: int) -> None:
         def run_tile(index: int) -> None:
-            execution = self._executions[index]
+            execution, threads = self._executions[index], min(_MOST_THREADS, (self.batch + index) // count)
+            if threads > 1 and (index, threads) not in self._divided:
+                self._divided[index, threads] = execution.on_threads(threads, self._cpu.together)
             execution.input[0] = tiles[index]
-            execution()
+            self._divided.get((index, threads), execution)()
             outputs[index] = execution.output[0]
 
         self._cpu.map(run_tile, range(count))

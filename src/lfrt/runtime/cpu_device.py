@@ -33,6 +33,15 @@ class CpuDevice:
         finally:
             wait(futures)  # after an error or Ctrl-C, none may still be writing to the buffers
 
+    def together(self, works: Sequence[Work]) -> None:
+        """Does the first on this thread. The pool must have threads to spare for the others."""
+        futures = [self._pool.submit(work) for work in works[1:]]
+        try:
+            works[0]()
+        finally:
+            for future in futures:
+                future.result()
+
     def zeros(self, shape: Sequence[int], dtype: DTypeLike) -> Array:
         size = math.prod(shape)
         words = aligned_zeros((math.ceil(size * np.dtype(dtype).itemsize / 4),))

@@ -1,9 +1,12 @@
 """Computes the parts of a graph that do not depend on pixels, once."""
 
+import math
+
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
+from lfrt.kernels.scan_node import SCAN
 from lfrt.runtime.graph_tools import (
     copied,
     cpu_session,
@@ -13,22 +16,53 @@ from lfrt.runtime.graph_tools import (
     tile_shape,
 )
 
+_LARGEST_INDEX_TABLE = 64  # shape inference reads the values of small constants only
+
 
 def with_batch(model: onnx.ModelProto, batch: int) -> onnx.ModelProto:
-    """With its arithmetic on the batch size done, so that every tensor has a fixed shape."""
+    """With its arithmetic on sizes done, so that every tensor has a fixed shape."""
     fixed, tiles = copied(model), model.graph.input[0]
-    shape = np.array((batch, *tile_shape(tiles)))
-    rest = []
-    for node in fixed.graph.node:
-        if node.op_type == "Shape" and node.input[0] == tiles.name:
-            limits = node_attributes(node)
-            sizes = shape[limits.get("start") : limits.get("end")]
-            fixed.graph.initializer.append(numpy_helper.from_array(sizes, node.output[0]))
+    graph, shapes = fixed.graph, {tiles.name: (batch, *tile_shape(tiles))}
+    while True:
+        rest = []
+        for node in graph.node:
+            if node.op_type == "Shape" and node.input[0] in shapes:
+                limits = node_attributes(node)
+                sizes = np.array(shapes[node.input[0]], np.int64)[limits.get("start") : limits.get("end")]
+                graph.initializer.append(numpy_helper.from_array(sizes, node.output[0]))
+            else:
+                rest.append(node)
+        replace_nodes(graph, rest)
+        fold_constant_nodes(fixed)
+        measured = {node.input[0] for node in graph.node if node.op_type == "Shape"}
+        if not measured or measured.isdisjoint(shapes := float_shapes(fixed, batch)):
+            return fixed
+
+
+def float_shapes(model: onnx.ModelProto, batch: int) -> dict[str, tuple[int, ...]]:
+    """Of FP32 tensors, where they follow from the input's. What the file declares is not trusted."""
+    graph, tiles = model.graph, model.graph.input[0]
+    inputs = [helper.make_tensor_value_info(tiles.name, TensorProto.FLOAT, (batch, *tile_shape(tiles)))]
+    small = []
+    for tensor in graph.initializer:
+        if math.prod(tensor.dims) <= _LARGEST_INDEX_TABLE:
+            small.append(tensor)
         else:
-            rest.append(node)
-    replace_nodes(fixed.graph, rest)
-    fold_constant_nodes(fixed)
-    return fixed
+            inputs.append(helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
+    nodes = [
+        helper.make_node("Cast", node.input[:1], node.output, to=TensorProto.FLOAT) if node.op_type == SCAN else node
+        for node in graph.node
+    ]
+    outline = helper.make_model(
+        helper.make_graph(nodes, "outline", inputs, [], small), opset_imports=model.opset_import
+    )
+    shapes = {}
+    for value in [inputs[0], *onnx.shape_inference.infer_shapes(outline).graph.value_info]:
+        tensor = value.type.tensor_type
+        shape = tuple(axis.dim_value for axis in tensor.shape.dim)
+        if tensor.elem_type == TensorProto.FLOAT and shape and min(shape) > 0:
+            shapes[value.name] = shape
+    return shapes
 
 
 def fold_constant_nodes(model: onnx.ModelProto) -> None:

@@ -1,6 +1,7 @@
 """Cuts an ONNX graph at lfrt's nodes, so that ONNX Runtime needs no custom operator."""
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,10 +11,16 @@ import onnx
 
 from lfrt.kernels.scan_node import DOMAIN
 
+_SLACK = 8  # a small tensor may live long, and must not hold up a memory much larger than itself
+
 
 class TensorType(NamedTuple):
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
 
 @dataclass(frozen=True)
@@ -59,23 +66,24 @@ def piece_model(model: onnx.ModelProto, piece: Piece, types: Mapping[str, Tensor
     return bytes(onnx.helper.make_model(graph, opset_imports=opsets, ir_version=model.ir_version).SerializeToString())
 
 
-def share_buffers(pieces: Sequence[Piece], types: Mapping[str, TensorType]) -> dict[str, str]:
-    """For each piece's outputs, the tensor whose memory they use: their own, or that of a finished one."""
+def share_buffers(pieces: Sequence[Piece], types: Mapping[str, TensorType]) -> tuple[dict[str, str], dict[str, int]]:
+    """For each piece's outputs, the tensor whose memory they use: their own, or that of a finished one.
+
+    Also the size that each such memory needs.
+    """
     last_use = {name: index for index, piece in enumerate(pieces) for name in piece.inputs}
-    owner: dict[str, str] = {}
-    free: list[str] = []
+    owners: dict[str, str] = {}
+    sizes: dict[str, int] = {}
+    free: list[str] = []  # the latest first, as they may still be in a cache
     for index, piece in enumerate(pieces):
         for name in piece.outputs:
-            fitting = (other for other in free if _extent(types[other]) == _extent(types[name]))
-            owner[name] = next(fitting, name)
-            if owner[name] != name:
-                free.remove(owner[name])
-        free += [owner[name] for name in piece.inputs if name in owner and last_use[name] == index]
-    return owner
-
-
-def _extent(tensor: TensorType) -> tuple[int, np.dtype[Any]]:
-    return int(np.prod(tensor.shape)), tensor.dtype
+            size, dtype = types[name].size, types[name].dtype
+            fitting = [other for other in free if types[other].dtype == dtype and sizes[other] <= _SLACK * size]
+            owner = owners[name] = min(fitting, key=lambda other: abs(sizes[other] - size), default=name)
+            sizes[owner] = max(size, sizes.get(owner, 0))
+            free = [other for other in free if other != owner]
+        free = [owners[name] for name in piece.inputs if name in owners and last_use[name] == index] + free
+    return owners, sizes
 
 
 def _runs(nodes: Sequence[onnx.NodeProto]) -> Iterator[list[onnx.NodeProto]]:

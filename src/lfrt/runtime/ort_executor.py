@@ -1,4 +1,4 @@
-"""Runs a graph's standard nodes in ONNX Runtime and its scans in lfrt's kernels, on shared buffers."""
+"""Runs a graph's standard nodes in ONNX Runtime and lfrt's own in its kernels, on shared buffers."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -8,8 +8,9 @@ import numpy as np
 import onnx
 
 from lfrt.errors import LfrtError
-from lfrt.kernels.scan_node import SCAN, scan_order
+from lfrt.kernels.scan_node import scan_order
 from lfrt.kernels.scan_operands import checked_sizes
+from lfrt.kernels.share import CpuKernel, Share
 from lfrt.runtime.device import Array, Device, Work
 from lfrt.runtime.folding import with_batch
 from lfrt.runtime.graph_pieces import Piece, TensorType, piece_model, share_buffers, split
@@ -19,8 +20,8 @@ Session = Any
 
 
 class HostKernel(NamedTuple):
-    run: Callable[..., None]  # takes the operands, then the result
-    result_shape: Callable[[Sequence[tuple[int, ...]]], tuple[int, ...]]
+    bind: CpuKernel
+    result_shapes: Sequence[tuple[int, ...]]
 
 
 class CompiledGraph:
@@ -54,11 +55,13 @@ class CompiledGraph:
 
     def _add_kernel(self, piece: Piece) -> None:
         (node,) = piece.nodes
-        shapes = [self.types[name].shape for name in node.input]
-        if node.op_type == SCAN:
+        if node.output[0] in self.kernels:
+            shapes = self.kernels[node.output[0]].result_shapes
+        else:
+            shapes = [self.types[name].shape for name in node.input]
             checked_sizes(shapes, scan_order(node_attributes(node)))
-        shape = shapes[0] if node.op_type == SCAN else self.kernels[node.op_type].result_shape(shapes)
-        self.types[node.output[0]] = TensorType(shape, np.dtype(np.float32))
+        for name, shape in zip(node.output, shapes, strict=False):
+            self.types[name] = TensorType(shape, np.dtype(np.float32))
         self.sessions.append(None)
 
     def _add_session(self, piece: Piece, content: bytes, open_session: Callable[[bytes], Session]) -> None:
@@ -78,22 +81,27 @@ class Execution:
     """One thread's buffers, bound once. Write `input`, call it, and read `output`."""
 
     def __init__(self, graph: CompiledGraph, place: tuple[str, int], run_options: Any = None) -> None:
-        device = graph.device
+        device, share = graph.device, Share()
         buffers = {**graph.constants, graph.input_name: device.zeros(*graph.types[graph.input_name])}
-        for name, owner in share_buffers(graph.pieces, graph.types).items():
-            shape, dtype = graph.types[name]
-            buffers[name] = device.zeros(shape, dtype) if owner == name else buffers[owner].reshape(shape)
+        owners, sizes = share_buffers(graph.pieces, graph.types)
+        memory = {owner: device.zeros((size,), graph.types[owner].dtype) for owner, size in sizes.items()}
+        for name, owner in owners.items():
+            buffers[name] = memory[owner][: graph.types[name].size].reshape(graph.types[name].shape)
         self._buffers = buffers  # the bindings hold only addresses
         self.input, self.output = buffers[graph.input_name], buffers[graph.output_name]
         self._steps: list[Work] = []
+        self._kernels: dict[int, Callable[[Share], Work]] = {}  # by step
         for piece, session in zip(graph.pieces, graph.sessions, strict=True):
             if piece.is_kernel:
                 (node,) = piece.nodes
-                operands, result = [buffers[name] for name in node.input], buffers[node.output[0]]
-                if node.op_type == SCAN:
-                    self._steps.append(device.scan(operands, scan_order(node_attributes(node)), result))
+                operands, results = ([buffers[name] for name in names] for names in (node.input, node.output))
+                if node.output[0] in graph.kernels:
+                    kernel = self._kernels[len(self._steps)] = partial(
+                        graph.kernels[node.output[0]].bind, operands, results
+                    )
+                    self._steps.append(kernel(share))
                 else:
-                    self._steps.append(partial(graph.kernels[node.op_type].run, *operands, result))
+                    self._steps.append(device.scan(operands, scan_order(node_attributes(node)), results[0]))
                 continue
             binding = session.io_binding()
             for bind, names in ((binding.bind_input, piece.inputs), (binding.bind_output, piece.outputs)):
@@ -108,6 +116,17 @@ class Execution:
             self._steps.append(partial(session.run_with_iobinding, binding, run_options))
 
     def __call__(self) -> None:
-        with onnx_runtime_errors("run"):
-            for step in self._steps:
-                step()
+        _run(self._steps)
+
+    def on_threads(self, count: int, together: Callable[[Sequence[Work]], None]) -> Work:
+        """The same work, with each of lfrt's CPU kernels divided."""
+        shares, steps = [Share(part, count) for part in range(count)], list(self._steps)
+        for index, kernel in self._kernels.items():
+            steps[index] = partial(together, [kernel(share) for share in shares])
+        return partial(_run, steps)
+
+
+def _run(steps: Sequence[Work]) -> None:
+    with onnx_runtime_errors("run"):
+        for step in steps:
+            step()

@@ -7,6 +7,10 @@ from onnx import TensorProto, helper, numpy_helper
 from lfrt.runtime.graph_tools import copied, element_types, replace_nodes
 
 
+def has_fp16(model: onnx.ModelProto) -> bool:
+    return any(node.op_type == "Cast" and node.attribute[0].i == TensorProto.FLOAT16 for node in model.graph.node)
+
+
 def widened(model: onnx.ModelProto, keep_rounding: bool = False) -> onnx.ModelProto:
     """With `keep_rounding`, every tensor that was FP16 is still rounded to it, overflow included.
 

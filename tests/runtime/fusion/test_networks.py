@@ -2,47 +2,44 @@ import os
 import platform
 import subprocess
 import sys
-from collections import Counter
 
-import numpy as np
 import pytest
 import torch
+from support.fusion import fused_kinds
 from support.networks import noise, small_raslf
 from support.scans import assert_close
 
+from lfrt import shipped
 from lfrt.export import export_model
-from lfrt.kernels.layers_numba import conv_mlp
-from lfrt.kernels.simd_product import packed
+from lfrt.loading import load_file
 from lfrt.runtime.cpu_backend import CpuNetwork
-from lfrt.runtime.cpu_fusion import fuse
 from lfrt.runtime.device import run_on_host
-from lfrt.runtime.graph_tools import copied
-
-
-def fused_kinds(model):
-    fuse((model := copied(model)).graph)
-    return Counter(node.op_type for node in model.graph.node if node.domain)
 
 
 @pytest.mark.parametrize(("channels", "scale", "tile"), [(48, 3, (3, 19)), (16, 4, (1, 1))])
 def test_fused_layers_compute_what_pytorch_does(channels, scale, tile):
     network = small_raslf(channels=channels, scale=scale, mlp_expansion=1)
     file = export_model(network, tile=tile)
-    assert fused_kinds(file.proto) == {"SelectiveScan": 3, "ConvMlp": 3, "Upsampler": 1}
+    assert fused_kinds(file.proto)["Upsampler"] == 1
     tiles = noise((3, *file.info.task.input_shape))
     result = run_on_host(CpuNetwork(file.proto), tiles, file.info.task.output_shape)
     assert_close(result, network(torch.tensor(tiles)).detach(), 2e-4)
 
-    conv = next(node for node in file.proto.graph.node if node.op_type == "Conv" and len(node.input) == 3)
-    next(attribute for attribute in conv.attribute if attribute.name == "pads").ints[:] = [2, 2, 0, 0]
-    assert fused_kinds(file.proto)["ConvMlp"] == 2
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_a_block_of_raslf_is_one_scan_and_one_program(precision):
+    kinds = fused_kinds(load_file(shipped.DEFAULT_MODEL, precision).proto)
+    assert (kinds["Scan"], kinds["WinogradConvolution"], kinds["Upsampler"]) == (6, 4, 1)
+    assert kinds["LineProgram"] <= 11 and kinds.total() < 32
 
 
-def test_gelu_over_its_whole_range():
-    x = np.concatenate([np.linspace(-12, 12, 1596), [1e4, -1e4, 0, 1e-20]]).astype(np.float32).reshape(1, 10, 10, 16)
-    identity, centre_tap = packed(np.eye(16, dtype=np.float32)), np.eye(10, dtype=np.float32)[:, [4] * 16].copy()
-    conv_mlp(x, identity, centre_tap, identity, y := np.empty_like(x))
-    assert np.allclose(y, torch.nn.functional.gelu(torch.tensor(x).double()), rtol=3e-7, atol=3e-7)
+def test_the_result_does_not_depend_on_the_number_of_threads():
+    file = load_file(shipped.DEFAULT_MODEL)
+    task = file.info.task
+    alone, *divided = (
+        run_on_host(CpuNetwork(file.proto, count), task.probe(0), task.output_shape) for count in (1, 2, 7)
+    )
+    assert all((each == alone).all() for each in divided)
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86")
