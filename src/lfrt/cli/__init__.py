@@ -1,5 +1,7 @@
 """The `lfrt` command. Each command imports its machinery when it runs, which keeps `--help` quick."""
 
+import atexit
+import gc
 import signal
 import sys
 
@@ -28,6 +30,9 @@ app.command()(doctor.doctor)
 
 
 def main() -> None:
+    # Searching the libraries' objects for garbage, as they load and again at the end, takes a fifth of a short run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     # Leaving by an exception removes half-written files.
     earlier = signal.signal(signal.SIGTERM, lambda *_: sys.exit("error: terminated; unfinished output was discarded"))
     try:

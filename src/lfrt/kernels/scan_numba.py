@@ -53,9 +53,21 @@ def scan_forward(operands: Sequence[Floats], order: ScanOrder, y: Floats, share:
     padded_y = y if y.shape == x.shape else np.empty_like(x)
     raw, delta, state = (aligned_zeros((rows, x.shape[2])) for rows in (RUN, RUN, sizes.states))
     low, high = (LANES * vector for vector in (share or Share()).of(x.shape[2] // LANES))
+    steps_vary = np.array([weight.any() for weight in weights[0]])  # by path
     for sample in range(sizes.batch if low < high else 0):
         inputs = (x[sample], dt[sample], bc[sample], *weights)
-        _forward(inputs, token_table(order), order.length, low, high, raw, delta, state, padded_y[sample])
+        _forward(
+            inputs,
+            steps_vary,
+            token_table(order),
+            order.length,
+            low,
+            high,
+            raw,
+            delta,
+            state,
+            padded_y[sample],
+        )
     if padded_y is not y:
         y[..., low:high] = padded_y[..., low : min(high, sizes.channels)]
 
@@ -118,18 +130,26 @@ def _step_sizes(operands: Any, path: int, run: Tokens, low: int, high: int, raw:
 
 @kernel
 def _forward(
-    operands: Any, table: Tokens, length: int, low: int, high: int, raw: Floats, delta: Floats, state: Floats, y: Floats
+    operands: Any,
+    steps_vary: NDArray[np.bool_],
+    table: Tokens,
+    length: int,
+    low: int,
+    high: int,
+    raw: Floats,
+    delta: Floats,
+    state: Floats,
+    y: Floats,
 ) -> None:
-    x, dt, bc, dt_weight, _, a, d = operands
+    x, dt, bc, _, _, a, d = operands
     paths, states, _ = a.shape
     tokens = len(x)
     for path in range(paths):
-        steps_vary = dt_weight[path].any()
         for start in range(0, tokens, length):
             state.fill(0)
             for first in range(start, start + length, RUN):
                 run = table[path, first : min(first + RUN, start + length)]
-                if steps_vary or first == 0:
+                if steps_vary[path] or first == 0:
                     _step_sizes(operands, path, run, low, high, raw, delta)
                 for step, token in enumerate(run):
                     # Most orders jump about in memory, which the hardware's prefetcher cannot follow.
