@@ -191,6 +191,15 @@ def _replay(operands: Any, path: int, run: Tokens, raw: Floats, delta: Floats, d
 
 
 @inlined
+def _prefetch_run(by_channel: Floats, by_path: Floats, path: int, run: Tokens) -> None:
+    for token in run:
+        for c in range(0, by_channel.shape[1], LANES):
+            prefetch(by_channel, (token, c))
+        for n in range(0, by_path.shape[2] + LANES - 1, LANES):
+            prefetch(by_path, (token, path, n))
+
+
+@inlined
 def _copy_state(source: Floats, source_index: int, target: Floats, target_index: int) -> None:
     for n in range(source.shape[1]):
         for c in range(0, source.shape[2], LANES):
@@ -212,12 +221,16 @@ def _backward(operands: Any, grads: Any, table: Tokens, length: int, grad_y: Flo
             sequence = table[path, start : start + length]
             # Only the state before each run is kept; the way back replays the run from it.
             for index in range(runs - 1):
+                _prefetch_run(x, bc, path, sequence[(index + 1) * RUN : (index + 2) * RUN])
                 _copy_state(before_run, index, history, 0)
                 _replay(operands, path, sequence[index * RUN : (index + 1) * RUN], raw, delta, decays, history)
                 _copy_state(history, RUN, before_run, index + 1)
             grad_state.fill(0)
             for index in range(runs - 1, -1, -1):
                 run = sequence[index * RUN : (index + 1) * RUN]
+                _prefetch_run(grad_x, grad_bc, path, run)
+                _prefetch_run(grad_y, grad_dt, path, run)
+                _prefetch_run(x, bc, path, sequence[max(0, index - 1) * RUN : index * RUN])
                 _copy_state(before_run, index, history, 0)
                 _replay(operands, path, run, raw, delta, decays, history)
                 for step in range(len(run) - 1, -1, -1):
