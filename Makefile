@@ -18,9 +18,12 @@ test: $(VENV)/.develops
 	PYTHONPATH=$(abspath $(VENV))/jetpack6 $(PYTEST) tests/gpu
 	$(PYTEST)
 
-benchmark: $(VENV)/.develops
-	$(BIN)/python benchmarks/cpu.py
+benchmark: $(VENV)/.benchmarks
+	$(BIN)/python benchmarks/cpu.py --report $(or $(REPORT),cpu-report.json)
+	$(BIN)/python benchmarks/chart.py $(or $(REPORT),cpu-report.json) docs/performance.svg
+	$(BIN)/python benchmarks/commands.py
 	$(BIN)/python benchmarks/formats.py
+	$(BIN)/python benchmarks/compiled.py
 
 # Installs nothing: it uses whatever the current Python has.
 gpu-check:
@@ -42,6 +45,12 @@ $(BIN)/python:
 
 $(VENV)/.runs: pyproject.toml | $(BIN)/python
 	$(PIP) install --editable .
+	touch $@
+
+# OpenVINO's one other dependency uploads usage data.
+$(VENV)/.benchmarks: $(VENV)/.develops
+	$(PIP) install matplotlib
+	$(PIP) install --no-deps openvino
 	touch $@
 
 $(VENV)/.develops: pyproject.toml Makefile | $(BIN)/python

@@ -1,93 +1,118 @@
-"""The CPU back end beside stock ONNX Runtime, in one run: python benchmarks/cpu.py."""
+"""The CPU back end beside its peers and its floor, in one run: python benchmarks/cpu.py [PART...] [--report FILE]."""
 
+import argparse
 import json
 import subprocess
 import sys
+import tempfile
 from functools import partial
+from pathlib import Path
 
 import numpy as np
-import onnxruntime
-from measuring import SCANS, machine, median_seconds, paper_scan
+from cpu_peers import onnx_runtime_ways, openvino_ways, torch_ways
+from measuring import SCANS, machine, median_seconds, medians_in_turn, paper_scan, random_views, report
 
 import lfrt
 from lfrt.benchmarking import cpu_floor
-from lfrt.export import export_model
+from lfrt.export import export, export_model
 from lfrt.kernels.scan_numba import scan_forward
-from lfrt.models import create
+from lfrt.models import create, save_checkpoint
+from lfrt.runtime.backends import open_model
 from lfrt.runtime.cpu_backend import CpuNetwork
-from lfrt.runtime.device import run_on_host
+from lfrt.runtime.device import HostRunner
+from lfrt.runtime.spatial import SpatialModel
 from lfrt.runtime.workload import workload
-from lfrt.threads import parallel_map, usable_cores
+from lfrt.threads import usable_cores
 
-_MEMORY = """
-import re, time, numpy, lfrt
-views = numpy.random.default_rng(0).integers(256, size=(5, 5, 434, 625, 3), dtype="uint8")
-model = lfrt.load(backend="cpu")
-started = time.perf_counter()
-result = model(views)
+BASICLFSR_TILES = 64  # in a light field of 128x128 views
+
+_GROWTH = """
+import re, sys, numpy, lfrt
+from lfrt.benchmarking import seconds_of
+model, views = lfrt.load(backend="cpu"), numpy.random.default_rng(0).integers(256, size=%s, dtype="uint8")
+seconds = numpy.median(seconds_of(lambda: model(views), 3))
 peak = 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
-print(time.perf_counter() - started, peak - views.nbytes - result.nbytes)
+print(seconds, peak - views.nbytes - numpy.prod(model.result_shape(views.shape, views.dtype)))
 """
 
 
-def scan_rates():
+def scans():
+    """G state updates/s on one core, by sequence length."""
     rates = {}
     for length in SCANS:
         order, operands, updates = paper_scan(length)
-        seconds = median_seconds(partial(scan_forward, operands, order, np.empty_like(operands[0])))
-        rates[length] = round(updates / seconds / 1e9, 2)
+        rates[length] = (
+            updates / median_seconds(partial(scan_forward, operands, order, np.empty_like(operands[0]))) / 1e9
+        )
     return rates
 
 
-def paper_tile():
-    """Seconds for each tile, with every core at work. Stock ONNX Runtime gets both ways of using them."""
-    file, cores = export_model(create("raslf-x4")), usable_cores()
-    tiles = np.concatenate([file.info.task.probe(seed) for seed in range(cores)])
-    network, content = CpuNetwork(file.proto), file.serialise()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    threaded, single = onnxruntime.InferenceSession(content), onnxruntime.InferenceSession(content, options)
-    ways = {
-        "lfrt": lambda: run_on_host(network, tiles, file.info.task.output_shape),
-        "stock, its own threads": lambda: [threaded.run(None, {"tiles": tile[None]}) for tile in tiles],
-        "stock, a tile on each core": lambda: parallel_map(lambda tile: single.run(None, {"tiles": tile[None]}), tiles),
-    }
-    seconds = {name: round(median_seconds(way, 5) / cores, 3) for name, way in ways.items()}
-    speed_up = min(list(seconds.values())[1:]) / seconds["lfrt"]
-    return seconds | {
-        "speed-up": round(speed_up, 2),
-        "floor": round(cpu_floor(workload(file.proto, file.info.task)), 3),
-    }
-
-
-def shipped_models():
-    """Seconds for a whole light field of 128x128 views, from and to NumPy."""
-    views = np.random.default_rng(0).integers(256, size=(5, 5, 128, 128, 3), dtype=np.uint8)
-    calls = {
-        "raslf-tiny-x4": (views, {}),
-        "raslf-tiny-x2": (views, {}),
-        "raslf-tiny-x4-3x3": (views[:3, :3], {}),
-        "lfeifasr-tiny": (views[:3, :3], {"to": (7, 7)}),
-    }
+def tile():
+    """Seconds for each 5x5x32x32 tile of paper-size RASLF x4, and for a light field of 128x128 views."""
+    network = create("raslf-x4").eval()
+    file, cores = export_model(network), usable_cores()
+    task = file.info.task
+    tiles = np.concatenate([task.probe(seed) for seed in range(cores)])
+    ways = {"lfrt": HostRunner(CpuNetwork(file.proto), task.input_shape, task.output_shape)}
+    ways |= onnx_runtime_ways(file) | openvino_ways(file) | torch_ways(network)
+    expected = ways["lfrt"](tiles)
+    for name, way in ways.items():
+        np.testing.assert_allclose(way(tiles), expected, rtol=0, atol=1e-4, err_msg=name)
+    seconds = medians_in_turn({name: partial(way, tiles) for name, way in ways.items()}, 3)
+    seconds = {name: each / cores for name, each in seconds.items()}
+    whole = median_seconds(partial(open_model(lambda _: file, "cpu", "blended", None), random_views(5, 5, 128, 128)), 3)
+    basiclfsr = BASICLFSR_TILES * seconds["PyTorch, mamba-ssm's reference scan"]
     return {
-        name: round(median_seconds(partial(lfrt.load(name, "cpu"), given, **options), 3), 2)
-        for name, (given, options) in calls.items()
+        "tile": seconds | {"the floor": cpu_floor(workload(file.proto, task))},
+        "light field": {"lfrt": whole, "BasicLFSR's way": basiclfsr},
     }
 
 
-def large_light_field():
-    """In a process of its own, whose whole peak counts: Python, the libraries and the model too."""
-    seconds, extra = map(float, subprocess.check_output([sys.executable, "-c", _MEMORY], text=True).split())
-    return {"seconds": round(seconds, 1), "MB beyond input and output": round(extra / 1e6)}
+def synthesis():
+    """Seconds for 3x3 to 9x9 views, through the same pipeline."""
+    with tempfile.TemporaryDirectory() as folder:
+        network, files = create("lfeifasr"), (Path(folder, "paper.onnx"), Path(folder, "paper.safetensors"))
+        export(network, files[0])
+        save_checkpoint(network, files[1])
+        cases = [("lfeifasr", files, (48, 64)), ("lfeifasr-tiny", ["lfeifasr-tiny"] * 2, (128, 128))]
+        seconds = {}
+        for name, (exported, checkpoint), (height, width) in cases:
+            models = {"lfrt": lfrt.load(exported, "cpu"), "PyTorch": lfrt.load(checkpoint, "torch")}
+            views = random_views(3, 3, height, width)
+            ways = {way: partial(model, views, to=(9, 9)) for way, model in models.items()}
+            seconds[f"{name}, {width}x{height}"] = medians_in_turn(ways, 5)
+    return seconds
+
+
+def shipped():
+    """Seconds for a light field, from and to NumPy."""
+    seconds = {}
+    for name in ("raslf-tiny-x4", "raslf-tiny-x2", "raslf-tiny-x4-3x3", "lfeifasr-tiny"):
+        model = lfrt.load(name, "cpu")
+        grid, options = (model.task.grid, {}) if isinstance(model, SpatialModel) else ((3, 3), {"to": (7, 7)})
+        seconds[name] = {
+            f"{width}x{height}": median_seconds(partial(model, random_views(*grid, height, width), **options), 5)
+            for height, width in ((32, 32), (128, 128), (108, 156))
+        }
+    return seconds
+
+
+def growth():
+    """The default model on ten times the pixels. Each size has a process of its own, whose whole peak counts."""
+    figures = {}
+    for height, width in ((128, 128), (405, 405), (137, 198), (434, 625)):
+        output = subprocess.check_output([sys.executable, "-c", _GROWTH % ((5, 5, height, width, 3),)], text=True)
+        seconds, extra = map(float, output.split())
+        figures[f"{width}x{height}"] = {"seconds": seconds, "MB beyond input and output": round(extra / 1e6)}
+    return figures
 
 
 if __name__ == "__main__":
-    measures = {
-        "machine": machine,
-        "scan, G state updates/s on one core, by sequence length": scan_rates,
-        "raslf-x4, s per 5x5x32x32 tile": paper_tile,
-        "shipped models, s per light field": shipped_models,
-        "default model on 5x5x434x625": large_light_field,
-    }
-    for title, measure in measures.items():
-        print(f"{title}: {json.dumps(measure())}", flush=True)
+    parts = {part.__name__: part for part in (scans, tile, synthesis, shipped, growth)}
+    parser = argparse.ArgumentParser()
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
+    parser.add_argument("--report", type=Path)
+    arguments = parser.parse_args()
+    results = report({"machine": machine} | {name: parts[name] for name in arguments.parts or parts})
+    if arguments.report:
+        arguments.report.write_text(json.dumps(results, indent=2))

@@ -1,4 +1,4 @@
-"""GPU timings, as JSON: python benchmarks/gpu.py scans | mamba | tensorrt | cuda | torch."""
+"""GPU timings, as JSON: python benchmarks/gpu.py scans | mamba | paper | tensorrt | cuda | torch."""
 
 import importlib
 import json
@@ -8,11 +8,10 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from measuring import SCANS, median_seconds, paper_scan
+from measuring import SCANS, median_seconds, paper_scan, random_views, rounded
 
 import lfrt
 from lfrt.errors import LfrtError
-from lfrt.kernels.scan_order import token_table
 from lfrt.runtime import cuda_backend
 from lfrt.runtime.cuda.device import CudaDevice
 from lfrt.runtime.cuda.stream import Replay
@@ -43,55 +42,61 @@ def scans():
     return timings
 
 
+def mamba_scan():
+    import selective_scan_cuda
+    from torch_peers import with_reordering
+
+    return with_reordering(lambda *operands: selective_scan_cuda.fwd(*operands)[0])
+
+
 def mamba():
     """mamba-ssm's kernel on the same scans, with the reordering and the step-size projection that it needs."""
-    import selective_scan_cuda
     import torch
-
-    def scan(x, dt, bc, weight, bias, a, d, table, inverse, length):
-        paths, channels = d.shape
-        path = torch.arange(paths, device="cuda")[:, None]
-
-        def by_sequence(values):  # (batch, paths, tokens, k) to (sequences, paths, k, length)
-            return values.unflatten(2, (-1, length)).permute(0, 2, 1, 4, 3).flatten(0, 1).contiguous()
-
-        u, delta = by_sequence(x[:, table]), by_sequence(dt[:, table, path] @ weight.to(x.dtype))
-        b, c = (by_sequence(half) for half in bc[:, table, path].chunk(2, dim=-1))
-        arguments = (
-            u.flatten(1, 2),
-            delta.flatten(1, 2),
-            a.mT.flatten(0, 1).contiguous(),
-            b,
-            c,
-            d.flatten(),
-            None,
-            bias.flatten(),
-        )
-        y = selective_scan_cuda.fwd(*arguments, True)[0].view(len(x), -1, paths, channels, length)
-        return y.permute(0, 2, 1, 4, 3).flatten(2, 3)[:, path, inverse].sum(1)
 
     timings = {}
     for length in SCANS:
         order, operands, _ = paper_scan(length, BATCH)
-        table = torch.tensor(token_table(order), device="cuda").long()
         for dtype in (torch.float32, torch.float16):
             tensors = [
                 torch.tensor(each, device="cuda", dtype=dtype if index < 3 else None)
                 for index, each in enumerate(operands)
             ]
-            work = partial(scan, *tensors, table, table.argsort(), length)
+            work = partial(mamba_scan(), *tensors, order)
             timings[f"{length} {str(dtype).removeprefix('torch.')}"] = {
                 "ms": milliseconds(work, torch.cuda.synchronize)
             }
     return timings
 
 
+def paper():
+    """ms for each tile of paper-size RASLF in PyTorch on mamba-ssm's kernel, with no copies to or from the host."""
+    import torch
+    from torch_peers import KeptConstants, with_scan
+
+    from lfrt.models import create
+
+    network = create("raslf-x4").cuda().eval()
+    with torch.inference_mode(), with_scan(mamba_scan()):
+        tiles = torch.rand(BATCH, 1, 160, 160, device="cuda")
+        as_in_the_paper = milliseconds(partial(network, tiles[:1]), torch.cuda.synchronize)  # PyTorch's own TF32
+        network, tiles, graph, constants = network.half(), tiles.half(), torch.cuda.CUDAGraph(), KeptConstants()
+        with constants:
+            network(tiles)
+            torch.cuda.synchronize()
+        with torch.cuda.graph(graph), constants:
+            network(tiles)
+        return {"fp32": as_in_the_paper, "fp16 graph": milliseconds(graph.replay, torch.cuda.synchronize) / BATCH}
+
+
 def light_fields(backend):
     """ms for 5x5x128x128 RGB, from host to host."""
-    views = np.random.default_rng(0).integers(256, size=(5, 5, 128, 128, 3), dtype=np.uint8)
+    views = random_views(5, 5, 128, 128)
 
     def timed(model):
-        return {"precision": model.info.precision, "ms": round(1000 * median_seconds(lambda: model(views)), 2)}
+        tiles = []
+        model(views, progress=lambda _, total: tiles.append(total))
+        ms = 1000 * median_seconds(lambda: model(views))
+        return rounded({"precision": model.info.precision, "ms": ms, "ms per tile": ms / tiles[-1]})
 
     timings = {"raslf-tiny-x4": timed(lfrt.load(backend=backend))}
     try:
@@ -109,9 +114,9 @@ def missing_for(name):
     """What has to be installed first. Any other failure is a fault."""
     try:
         {"tensorrt": library, "cuda": cuda_backend.check_installed}.get(name, dict)()
-        if name in ("torch", "mamba") and not importlib.import_module("torch").cuda.is_available():
+        if name in ("torch", "mamba", "paper") and not importlib.import_module("torch").cuda.is_available():
             return "needs a CUDA build of PyTorch"
-        if name == "mamba":
+        if name in ("mamba", "paper"):
             importlib.import_module("selective_scan_cuda")
     except (ImportError, LfrtError) as error:
         return str(error)
@@ -120,5 +125,8 @@ def missing_for(name):
 
 if __name__ == "__main__":
     name = sys.argv[1]
-    missing, measure = missing_for(name), {"scans": scans, "mamba": mamba}.get(name, partial(light_fields, name))
+    missing, measure = (
+        missing_for(name),
+        {"scans": scans, "mamba": mamba, "paper": paper}.get(name, partial(light_fields, name)),
+    )
     print(json.dumps({"not run": missing} if missing else measure()))

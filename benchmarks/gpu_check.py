@@ -3,6 +3,7 @@
 Each part is a process of its own with a share of the time, so one that hangs or crashes costs only itself.
 """
 
+import itertools
 import json
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from dataclasses import asdict
 from pathlib import Path
 from xml.etree import ElementTree
 
-from measuring import machine
+from measuring import machine, rounded
 
 from lfrt.errors import LfrtError
 from lfrt.runtime.cuda.driver import gpu
@@ -27,6 +28,7 @@ PARTS = {
     "scans": None,
     "torch": None,
     "mamba": None,
+    "paper": None,
     "Triton tests": ["tests/kernels/test_scan.py", "-k", "triton or opcheck"],
     "mamba-ssm tests": ["tests/mamba", "-k", "cuda_kernel"],
     "engine tests": ["tests/gpu/test_engines.py"],
@@ -62,6 +64,20 @@ def run_benchmark(name, seconds):
     return {"failed": run.stderr[-2000:].strip() or f"status {run.returncode}"}
 
 
+def speed_ups(report):
+    """Over mamba-ssm, for whatever was measured on both sides."""
+    scans, mamba, paper = (report.get(name, {}) for name in ("scans", "mamba", "paper"))
+    ratios = {
+        f"scan {name}": mamba[name]["ms"] / own["ms"]
+        for name, own in scans.items()
+        if name != "failed" and name in mamba
+    }
+    for backend, form in itertools.product(("tensorrt", "cuda", "torch"), ("fp32", "fp16 graph")):
+        if form in paper and (own := report.get(backend, {}).get("raslf-x4")):
+            ratios[f"a tile on {backend}, over {form}"] = paper[form] / own["ms per tile"]
+    return rounded(ratios)
+
+
 def check(path):
     deadline = time.monotonic() + SECONDS
     report = {"gpu": asdict(gpu().facts), "machine": machine(), "tf32": False}
@@ -72,7 +88,7 @@ def check(path):
         except subprocess.TimeoutExpired as timeout:
             report[name] = {"failed": "it ran out of time", "until then": (timeout.stdout or b"").decode().splitlines()}
         print(f"{name}: {'FAILED' if report[name].get('failed') else report[name].get('not run', 'done')}", flush=True)
-        path.write_text(json.dumps(report, indent=2))
+        path.write_text(json.dumps(report | {"speed-ups": speed_ups(report)}, indent=2))
     return any(report[name].get("failed") for name in PARTS)
 
 

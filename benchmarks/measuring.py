@@ -1,10 +1,13 @@
 """What the benchmarks share."""
 
+import json
 import platform
 import statistics
+import time
 from importlib import metadata
 
 import numpy as np
+from llvmlite.binding import get_host_cpu_name
 
 from lfrt.benchmarking import seconds_of
 from lfrt.kernels.scan_operands import ScanSizes
@@ -35,7 +38,38 @@ def paper_scan(length, batch=1):
     return order, operands, batch * order.tokens * sizes.channels * sizes.paths * sizes.states
 
 
+def medians_in_turn(ways, repeats):
+    """Each way in turn, round after round, so that a busy spell of the machine falls on all alike."""
+    rounds = [[seconds_once(way) for way in ways.values()] for _ in range(1 + repeats)]
+    return dict(zip(ways, np.median(rounds[1:], axis=0).tolist(), strict=True))
+
+
+def seconds_once(work):
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def random_views(*shape):
+    return np.random.default_rng(0).integers(256, size=(*shape, 3), dtype=np.uint8)
+
+
+def rounded(figures):
+    if isinstance(figures, dict):
+        return {name: rounded(value) for name, value in figures.items()}
+    return float(f"{figures:.3g}") if isinstance(figures, float) else figures
+
+
+def report(measures):
+    """Runs and prints each."""
+    results = {}
+    for title, measure in measures.items():
+        results[title] = rounded(measure())
+        print(f"{title}: {json.dumps(results[title], indent=2)}", flush=True)
+    return results
+
+
 def machine():
-    packages = ("numpy", "numba", "onnxruntime", "onnxruntime-gpu", "torch", "triton", "cuda-bindings", "tensorrt")
-    versions = {name: found.version for name in packages for found in metadata.distributions(name=name)}
-    return {"platform": platform.machine(), "cores": usable_cores(), "python": platform.python_version(), **versions}
+    packages = "numpy numba onnxruntime onnxruntime-gpu openvino torch triton cuda-bindings tensorrt"
+    versions = {name: found.version for name in packages.split() for found in metadata.distributions(name=name)}
+    return {"processor": get_host_cpu_name(), "cores": usable_cores(), "python": platform.python_version(), **versions}

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 import torch
+from support.light_fields import chroma
 from support.networks import noise
 
-from lfrt.lightfield.colour import luma, rgb_to_ycbcr
+from lfrt.lightfield.colour import luma
 from lfrt.lightfield.metrics import psnr, ssim
 from lfrt.lightfield.resize import resize
 
@@ -15,7 +16,7 @@ def test_colour_resize_and_metrics_match_basiclfsr(real_data, scale):
     large = resize(small, scale)
     for found, key in ((y, "y"), (small, f"y_down_x{scale}"), (large, f"y_up_x{scale}")):
         assert np.abs(found[..., 0] - oracle[key]).max() < 1e-12
-    assert np.abs(rgb_to_ycbcr(rgb)[..., 1:] - oracle["cbcr"]).max() < 1e-7
+    assert np.abs(chroma(rgb) - oracle["cbcr"]).max() < 1e-7
     assert np.abs(psnr(large, y) - oracle[f"psnr_views_x{scale}"]).max() < 1e-4
     assert np.abs(ssim(large, y) - oracle[f"ssim_views_x{scale}"]).max() < 1e-5
 

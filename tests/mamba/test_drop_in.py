@@ -1,9 +1,6 @@
-import ast
-import sys
-from pathlib import Path
-
 import pytest
 import torch
+from mamba_reference import reference_functions
 from support.scans import assert_close
 from torch.nn import functional
 
@@ -23,16 +20,7 @@ CASES = {
 
 @pytest.fixture(scope="module")
 def upstream():
-    """mamba-ssm's reference functions, taken from its source, since the module imports its CUDA build."""
-    einops = pytest.importorskip("einops")
-    paths = [
-        Path(folder, "mamba_ssm/ops/selective_scan_interface.py") for folder in [f"{sys.prefix}/mamba-ssm", *sys.path]
-    ]
-    source = next((path.read_text() for path in paths if path.exists()), None) or pytest.skip("needs mamba-ssm")
-    functions = [node for node in ast.parse(source).body if getattr(node, "name", "").endswith("_ref")]
-    names = {"torch": torch, "F": functional, "rearrange": einops.rearrange, "repeat": einops.repeat}
-    exec(compile(ast.Module(functions, []), "mamba_ssm", "exec"), names)
-    return names
+    return reference_functions() or pytest.skip("needs mamba-ssm")
 
 
 def arguments(groups=0, device="cpu", **options):

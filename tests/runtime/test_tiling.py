@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
+from support.light_fields import chroma
 from support.networks import noise
 from support.tiles import model_of, repeated, uneven_enlargement
 
 from lfrt.errors import LfrtError
-from lfrt.lightfield.colour import luma, rgb_to_ycbcr
+from lfrt.lightfield.colour import luma
 from lfrt.lightfield.layout import from_mosaic
 from lfrt.lightfield.resize import resize
 from lfrt.runtime.tasks import SpatialTask
@@ -44,11 +45,9 @@ def test_each_view_comes_from_the_window_that_it_is_nearest_the_middle_of():
     assert view_windows(11, 5) == [(0, range(4)), (3, range(4, 7)), (6, range(7, 11))]
 
 
-def test_working_memory_does_not_grow_with_the_height():
-    rings = [
-        plan_frame((2, 2, height, 50, 3), np.dtype(np.uint8), TASK, "blended", 2)[1].ring_size for height in (50, 5000)
-    ]
-    assert rings[1] <= rings[0] + 2
+def test_working_memory_is_about_one_row_of_tiles_whatever_the_height():
+    tables, schedule = plan_frame((2, 2, 5000, 200, 3), np.dtype(np.uint8), TASK, "blended", 2)
+    assert schedule.ring_size <= len(tables.columns.starts) + 4
 
 
 def test_y_goes_through_the_network_and_chroma_and_alpha_are_resized():
@@ -56,9 +55,7 @@ def test_y_goes_through_the_network_and_chroma_and_alpha_are_resized():
     result = model_of(uneven_enlargement, task)(views)
     expected_y = model_of(uneven_enlargement, task)(luma(views))
     assert np.abs(luma(result) - expected_y).max() < 1e-5
-    assert (
-        np.abs(rgb_to_ycbcr(result[..., :3])[..., 1:] - resize(rgb_to_ycbcr(views[..., :3])[..., 1:], 2)).max() < 1e-5
-    )
+    assert np.abs(chroma(result[..., :3]) - resize(chroma(views[..., :3]), 2)).max() < 1e-5
     assert np.abs(result[..., 3:] - resize(views[..., 3:], 2)).max() < 1e-5
 
 

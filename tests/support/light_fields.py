@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
+from lfrt.lightfield.colour import to_unit_range
 from lfrt.runtime.tasks import SpatialTask
 from support.tiles import model_of, uneven_enlargement
 
@@ -15,6 +16,11 @@ from support.tiles import model_of, uneven_enlargement
 def speckle(shape, dtype=np.uint8, seed=0):
     values = np.random.default_rng(seed).random(shape)
     return (values * (np.iinfo(dtype).max if np.dtype(dtype).kind == "u" else 1)).astype(dtype)
+
+
+def chroma(rgb):
+    """BT.601's Cb and Cr, in studio range."""
+    return (to_unit_range(rgb) @ np.array([[-37.797, -74.203, 112], [112, -93.786, -18.214]]).T + 128) / 255
 
 
 def texture(size, seed=0):

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from lfrt.cli.options import BackendOption, JsonOption, TilingOption, load_with_progress, parse_pair
+from lfrt.cli.camera_options import parse_size
+from lfrt.cli.options import BackendOption, JsonOption, TilingOption, load_with_progress
 from lfrt.shipped import DEFAULT_MODEL
 
 
@@ -21,7 +22,7 @@ def bench(
     """Time whole light fields on this machine, tiling and copies included."""
     from lfrt.benchmarking import time_model
 
-    width, height = parse_pair("--size", size) or (0, 0)
+    width, height = parse_size(size) or (0, 0)
     timings = [
         time_model(name, load_with_progress(name, backend, tiling), (height, width), repeats)
         for name in models or [DEFAULT_MODEL]

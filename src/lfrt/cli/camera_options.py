@@ -27,7 +27,7 @@ def parse_size(text: str | None) -> tuple[int, int] | None:
     if text is None:
         return None
     if not (match := re.fullmatch(r"([1-9]\d{0,8})[xX]([1-9]\d{0,8})", text.strip())):
-        raise LfrtError(f"--size is {text!r}; expected a frame's width and height, such as 1920x1080")
+        raise LfrtError(f"--size is {text!r}; expected a width and a height, such as 1920x1080")
     return int(match[1]), int(match[2])
 
 

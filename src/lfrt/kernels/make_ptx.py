@@ -41,7 +41,7 @@ def _example_plans() -> Iterator[tuple[Plan, dict[str, str]]]:
     for kind in ("uint8", "uint16", "float32"):
         types = {**table_types, "views": kind, "result": kind, "not_finite": "int32"}
         yield plan_cut(shape, shape, tables, one), types
-        yield plan_stitch(shape, shape, tables, Band(0, one, one, one)), types
+        yield plan_stitch(shape, shape, tables, Band(0, one, one, one, one)), types
 
 
 def write(folder: Path) -> None:

@@ -37,9 +37,10 @@ class FrameTables(NamedTuple):
 
 
 class Band(NamedTuple):
-    """Output rows of the views that one window is responsible for."""
+    """Output pixels of the views that one window is responsible for."""
 
     window: int
     view_rows: range
     view_columns: range
     rows: range
+    columns: range

@@ -31,7 +31,7 @@ def plan_cut(views: tuple[int, ...], tiles: tuple[int, ...], tables: FrameTables
 
 def plan_stitch(views: tuple[int, ...], ring: tuple[int, ...], tables: FrameTables, band: Band) -> Plan:
     large_width = tables.columns.covering.shape[0]
-    grid = (len(band.rows) * ceil_div(large_width, _BLOCK), len(band.view_rows) * len(band.view_columns), 1)
+    grid = (len(band.rows) * ceil_div(len(band.columns), _BLOCK), len(band.view_rows) * len(band.view_columns), 1)
     numbers = {
         **_sizes(views, ring, tables),
         "window": band.window,
@@ -39,6 +39,8 @@ def plan_stitch(views: tuple[int, ...], ring: tuple[int, ...], tables: FrameTabl
         "first_v": band.view_columns.start,
         "band_columns": len(band.view_columns),
         "first_y": band.rows.start,
+        "first_x": band.columns.start,
+        "past_x": band.columns.stop,
         "scale": large_width // views[3],
         "slots": ring[0],
     }

@@ -45,16 +45,16 @@ def stitch(
     column_starts: tensor, column_blend: tensor, column_covering: tensor, column_cubic_sources: tensor,
     column_cubic_weights: tensor,
     luma_offset: tensor, window: tensor, first_u: tensor, first_v: tensor, band_columns: tensor, first_y: tensor,
-    scale: tensor, slots: tensor,
+    first_x: tensor, past_x: tensor, scale: tensor, slots: tensor,
     tile_rows: tensor, tile_columns: tensor, view_columns: tensor, height: tensor, width: tensor, channels: tensor,
     grid_rows: tensor, grid_columns: tensor, tile_height: tensor, tile_width: tensor,
     BLOCK: constexpr,
 ) -> None:  # fmt: skip
     """One program writes BLOCK pixels of one output row. Tile sizes are at the output's resolution."""
-    blocks = tl.cdiv(width * scale, BLOCK)
+    blocks = tl.cdiv(past_x - first_x, BLOCK)
     y = first_y + tl.program_id(0) // blocks
-    unclamped_x = tl.program_id(0) % blocks * BLOCK + tl.arange(0, BLOCK)
-    x = tl.minimum(unclamped_x, width * scale - 1)
+    unclamped_x = first_x + tl.program_id(0) % blocks * BLOCK + tl.arange(0, BLOCK)
+    x = tl.minimum(unclamped_x, past_x - 1)
     view_u, view_v = first_u + tl.program_id(1) // band_columns, first_v + tl.program_id(1) % band_columns
     u, v = view_u - tl.load(windows + 2 * window), view_v - tl.load(windows + 2 * window + 1)
     view = (view_u * view_columns + view_v).to(tl.int64)

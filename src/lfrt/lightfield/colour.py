@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 _RGB_TO_YCBCR = np.array([[65.481, 128.553, 24.966], [-37.797, -74.203, 112], [112, -93.786, -18.214]]) / 255
-_YCBCR_OFFSET = np.array([16, 128, 128]) / 255
+_LUMA_OFFSET = 16 / 255
 
 
 class LumaMix(NamedTuple):
@@ -40,11 +40,6 @@ def convert(pixels: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
     return rounded
 
 
-def rgb_to_ycbcr(rgb: NDArray[Any]) -> NDArray[np.float64]:
-    ycbcr: NDArray[np.float64] = to_unit_range(rgb) @ _RGB_TO_YCBCR.T + _YCBCR_OFFSET
-    return ycbcr
-
-
 def luma_mix(channels: int) -> LumaMix:
     """For grey, grey with alpha, RGB or RGBA in 0..1. Grey is Y as it is; alpha takes no part."""
     weights, gains = np.zeros(channels), np.zeros(channels)
@@ -52,7 +47,7 @@ def luma_mix(channels: int) -> LumaMix:
         weights[0] = gains[0] = 1
         return LumaMix(weights, 0.0, gains)
     weights[:3], gains[:3] = _RGB_TO_YCBCR[0], np.linalg.inv(_RGB_TO_YCBCR)[:, 0]
-    return LumaMix(weights, float(_YCBCR_OFFSET[0]), gains)
+    return LumaMix(weights, _LUMA_OFFSET, gains)
 
 
 def luma(pixels: NDArray[Any]) -> NDArray[np.float64]:

@@ -14,7 +14,7 @@ from lfrt.kernels.scan_numba import scan_forward
 from lfrt.kernels.scan_order import ScanOrder
 from lfrt.kernels.simd import aligned_zeros
 from lfrt.kernels.tile_tables import Band, FrameTables
-from lfrt.kernels.tiles_numba import cut_tile, stitch_view
+from lfrt.kernels.tiles_numba import cut_tile, stitch_views
 from lfrt.lightfield.checks import checked_light_field
 from lfrt.lightfield.colour import full_scale
 from lfrt.runtime.device import NOT_FINITE, Array, FrameWork, Reshaping, Work, host_result
@@ -77,10 +77,13 @@ class CpuDevice:
             cut_tile(views, tables, index, tile)
 
     def stitch(self, views: Array, ring: Array, tables: FrameTables, band: Band, result: Array) -> None:
-        rows, white = (band.rows.start, band.rows.stop), full_scale(result.dtype)
+        rectangle = (band.rows.start, band.rows.stop), (band.columns.start, band.columns.stop)
+        chosen = np.array(list(itertools.product(band.view_rows, band.view_columns)))
         finite = self.map(
-            lambda view: stitch_view(views, ring, tables, band.window, view, rows, white, result),
-            itertools.product(band.view_rows, band.view_columns),
+            lambda some: stitch_views(
+                views, ring, tables, band.window, some, *rectangle, full_scale(result.dtype), result
+            ),
+            np.array_split(chosen, min(self.threads, len(chosen))),
         )
         if not all(finite):
             raise LfrtError(NOT_FINITE)

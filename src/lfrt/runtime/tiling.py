@@ -19,7 +19,7 @@ class Step(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    """Network outputs wait in a ring of a few tile rows, so memory does not grow with the height."""
+    """Network outputs wait in a ring until the tiles below them come: about one row of tiles, whatever the height."""
 
     steps: list[Step]
     ring_size: int  # tiles; a multiple of the batch
@@ -87,18 +87,25 @@ def plan_frame(
     return tables, _schedule(tables, [(down[1], across[1]) for down, across in windows], batch)
 
 
+def _completed(axis: AxisTables) -> list[int]:
+    """How many output pixels need only the first 0, 1, 2... tiles."""
+    return np.searchsorted(axis.covering[:, 1], np.arange(len(axis.starts) + 1), side="right").tolist()  # type: ignore[no-any-return]
+
+
 def _schedule(tables: FrameTables, window_views: list[tuple[range, range]], batch: int) -> Schedule:
     tile_rows, per_row = len(tables.rows.starts), len(tables.columns.starts)
     total = len(window_views) * tile_rows * per_row
     steps = [Step(range(first, min(first + batch, total)), []) for first in range(0, total, batch)]
-    first_tile_row, past_tile_row = tables.rows.covering.T
-    ready = np.searchsorted(past_tile_row, np.arange(tile_rows + 1), side="right").tolist()
-    ring_batches = 1
-    for window, views in enumerate(window_views):
-        for tile_row, (top, bottom) in enumerate(itertools.pairwise(ready)):
-            if top < bottom:
-                oldest = (window * tile_rows + int(first_tile_row[top])) * per_row // batch
-                newest = ((window * tile_rows + tile_row + 1) * per_row - 1) // batch
-                steps[newest].bands.append(Band(window, *views, range(top, bottom)))
+    down, across, ring_batches = _completed(tables.rows), _completed(tables.columns), 1
+    for newest, step in enumerate(steps):
+        for line in range(step.tiles[0] // per_row, step.tiles[-1] // per_row + 1):
+            window, row = divmod(line, tile_rows)
+            left, right = (
+                across[min(max(end - line * per_row, 0), per_row)] for end in (step.tiles[0], step.tiles.stop)
+            )
+            if down[row] < down[row + 1] and left < right:
+                step.bands.append(Band(window, *window_views[window], range(*down[row : row + 2]), range(left, right)))
+                oldest_line = window * tile_rows + tables.rows.covering[down[row], 0]
+                oldest = int(oldest_line * per_row + tables.columns.covering[left, 0]) // batch
                 ring_batches = max(ring_batches, newest - oldest + 1)
     return Schedule(steps, ring_batches * batch)
