@@ -1,10 +1,12 @@
 """Ways to run a batch of RASLF's tiles on the CPU, in FP32, each with all cores."""
 
+import tempfile
 from functools import partial
 
 import numpy as np
 import onnx.inliner
 import onnxruntime
+import openvino
 import torch
 from mamba_reference import reference_functions
 from torch_peers import chunked, with_reordering, with_scan
@@ -25,13 +27,20 @@ def onnx_runtime_ways(file):
     }
 
 
-def openvino_ways(file):
-    """It refuses the file as it is, but takes it with the scans' function bodies inlined."""
-    import openvino
+def _simplified(file):
+    """For one tile, with the scans' bodies inlined and their index arithmetic done. OpenVINO takes nothing less."""
+    model, options = onnx.inliner.inline_local_functions(file.proto), onnxruntime.SessionOptions()
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = 1
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    with tempfile.NamedTemporaryFile(suffix=".onnx") as simpler:
+        options.optimized_model_filepath = simpler.name
+        onnxruntime.InferenceSession(model.SerializeToString(), options)
+        return simpler.read()
 
+
+def openvino_ways(file):
     core = openvino.Core()
-    model = core.read_model(onnx.inliner.inline_local_functions(file.proto).SerializeToString())
-    model.reshape([1, *file.info.task.input_shape])
+    model = core.read_model(_simplified(file))
     threaded, streams = (
         core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32", **settings})
         for settings in ({"PERFORMANCE_HINT": "LATENCY"}, {"NUM_STREAMS": torch.get_num_threads()})

@@ -13,7 +13,7 @@ import onnx
 import onnxruntime
 
 from lfrt.kernels.scan_numba import scan_forward
-from lfrt.kernels.scan_operands import ScanSizes
+from lfrt.kernels.scan_operands import ACTIVATIONS, ScanSizes
 from lfrt.kernels.scan_order import ScanOrder
 from lfrt.kernels.simd import aligned_zeros
 from lfrt.loading import is_checkpoint, is_engine, load_file
@@ -104,5 +104,6 @@ def _scan_rate() -> float:
     order = ScanOrder.parse(["uvhw"] * 8, (1, 1, 1, 1024))
     sizes = ScanSizes(1, order.tokens, 64, order.paths, 4, 16)
     operands = [aligned_zeros(shape) for shape in sizes.shapes().values()]
+    operands[ACTIVATIONS].fill(1)  # without these weights, the kernel would find the step sizes only once
     updates = sizes.tokens * sizes.channels * sizes.paths * sizes.states
     return _best_rate_of_a_core(lambda: scan_forward(operands, order, aligned_zeros(operands[0].shape)), updates)
