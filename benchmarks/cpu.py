@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from cpu_peers import onnx_runtime_ways, openvino_ways, torch_ways
+from cpu_peers import keep_freed_memory, onnx_runtime_ways, openvino_ways, torch_ways
 from measuring import SCANS, machine, median_seconds, medians_in_turn, paper_scan, random_views, report
 
 import lfrt
@@ -69,7 +69,7 @@ def tile():
 
 
 def synthesis():
-    """Seconds for 3x3 to 9x9 views, through the same pipeline."""
+    """Seconds for 3x3 to 9x9 views, through the same pipeline. PyTorch gets the size of strip that suits it best."""
     with tempfile.TemporaryDirectory() as folder:
         network, files = create("lfeifasr"), (Path(folder, "paper.onnx"), Path(folder, "paper.safetensors"))
         export(network, files[0])
@@ -77,10 +77,15 @@ def synthesis():
         cases = [("lfeifasr", files, (48, 64)), ("lfeifasr-tiny", ["lfeifasr-tiny"] * 2, (128, 128))]
         seconds = {}
         for name, (exported, checkpoint), (height, width) in cases:
-            models = {"lfrt": lfrt.load(exported, "cpu"), "PyTorch": lfrt.load(checkpoint, "torch")}
+            models = {"lfrt": lfrt.load(exported, "cpu")}
+            for power in range(12, 16):
+                models[power] = lfrt.load(checkpoint, "torch")
+                models[power]._strip_pixels = 2**power
             views = random_views(3, 3, height, width)
-            ways = {way: partial(model, views, to=(9, 9)) for way, model in models.items()}
-            seconds[f"{name}, {width}x{height}"] = medians_in_turn(ways, 5)
+            own, *peers = medians_in_turn(
+                {key: partial(each, views, to=(9, 9)) for key, each in models.items()}, 5
+            ).values()
+            seconds[f"{name}, {width}x{height}"] = {"lfrt": own, "PyTorch": min(peers)}
     return seconds
 
 
@@ -113,6 +118,7 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     parser.add_argument("--report", type=Path)
     arguments = parser.parse_args()
+    keep_freed_memory()
     results = report({"machine": machine} | {name: parts[name] for name in arguments.parts or parts})
     if arguments.report:
         arguments.report.write_text(json.dumps(results, indent=2))

@@ -1,5 +1,6 @@
 """Ways to run a batch of RASLF's tiles on the CPU, in FP32, each with all cores."""
 
+import ctypes
 import tempfile
 from functools import partial
 
@@ -13,6 +14,13 @@ from torch_peers import chunked, with_reordering, with_scan
 
 from lfrt.kernels.scan_torch import selective_scan
 from lfrt.threads import parallel_map
+
+
+def keep_freed_memory():
+    """By default, glibc hands each large tensor back to the system, and PyTorch pays for its pages again."""
+    trim_threshold, most_mappings, libc = -1, -4, ctypes.CDLL(None)
+    libc.mallopt(trim_threshold, -1)
+    libc.mallopt(most_mappings, 0)
 
 
 def onnx_runtime_ways(file):
@@ -60,7 +68,7 @@ def _in_torch(network, scan, batch, tiles):
 
 
 def torch_ways(network):
-    """One tile at a time is the faster here, unless the scan is lfrt's, which divides a batch among the cores."""
+    """lfrt's scan divides a batch among the cores. The others take one tile at a time, which fits the cache better."""
     torch._dynamo.config.recompile_limit = 64
     compiled, cores = torch.compile(network, dynamic=False), torch.get_num_threads()
     compiled_scan = torch.compiler.disable(chunked(partial(torch.compile, dynamic=False)), recursive=True)

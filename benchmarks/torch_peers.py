@@ -54,7 +54,7 @@ def _advance_and_read(state, delta, drive, b, c, a):
 
 
 def chunked(prepare=lambda step: step):
-    """The fastest form found. A long sequence's chunks are scanned side by side, twice, so that each step is wide.
+    """A long sequence's chunks are scanned side by side, twice, so that each step is wide.
 
     `prepare` gets each of the two step functions, and may compile it.
     """
