@@ -6,6 +6,7 @@ import sys
 import tempfile
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from measuring import SCANS, median_seconds, paper_scan, random_views, rounded
@@ -42,16 +43,25 @@ def scans():
     return timings
 
 
-def mamba_scan():
-    import selective_scan_cuda
-    from torch_peers import with_reordering
+def graph_milliseconds(work):
+    """Of PyTorch's work, replayed as a CUDA graph."""
+    import torch
 
-    return with_reordering(lambda *operands: selective_scan_cuda.fwd(*operands)[0])
+    work()
+    torch.cuda.synchronize()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        work()
+    return milliseconds(graph.replay, torch.cuda.synchronize)
+
+
+def mamba_kernel(*operands):
+    return importlib.import_module("selective_scan_cuda").fwd(*operands)[0]
 
 
 def mamba():
-    """mamba-ssm's kernel on the same scans, with the reordering and the step-size projection that it needs."""
+    """mamba-ssm's kernel on the same scans: with the reordering and step-size projection that it needs, and alone."""
     import torch
+    from torch_peers import with_reordering
 
     timings = {}
     for length in SCANS:
@@ -61,31 +71,27 @@ def mamba():
                 torch.tensor(each, device="cuda", dtype=dtype if index < 3 else None)
                 for index, each in enumerate(operands)
             ]
-            work = partial(mamba_scan(), *tensors, order)
+            with_reordering(watched := mock.Mock(wraps=mamba_kernel))(*tensors, order)
             timings[f"{length} {str(dtype).removeprefix('torch.')}"] = {
-                "ms": milliseconds(work, torch.cuda.synchronize)
+                "ms": graph_milliseconds(partial(with_reordering(mamba_kernel), *tensors, order)),
+                "ms of the kernel alone": graph_milliseconds(partial(mamba_kernel, *watched.call_args.args)),
             }
     return timings
 
 
 def paper():
-    """ms for each tile of paper-size RASLF in PyTorch on mamba-ssm's kernel, with no copies to or from the host."""
+    """ms for each tile of lfrt's paper-size RASLF module on mamba-ssm's kernel, with no copies to or from the host."""
     import torch
-    from torch_peers import KeptConstants, with_scan
+    from torch_peers import KeptConstants, with_reordering, with_scan
 
     from lfrt.models import create
 
-    network = create("raslf-x4").cuda().eval()
-    with torch.inference_mode(), with_scan(mamba_scan()):
-        tiles = torch.rand(BATCH, 1, 160, 160, device="cuda")
-        as_in_the_paper = milliseconds(partial(network, tiles[:1]), torch.cuda.synchronize)  # PyTorch's own TF32
-        network, tiles, graph, constants = network.half(), tiles.half(), torch.cuda.CUDAGraph(), KeptConstants()
-        with constants:
-            network(tiles)
-            torch.cuda.synchronize()
-        with torch.cuda.graph(graph), constants:
-            network(tiles)
-        return {"fp32": as_in_the_paper, "fp16 graph": milliseconds(graph.replay, torch.cuda.synchronize) / BATCH}
+    network, tiles = create("raslf-x4").cuda().eval(), torch.rand(BATCH, 1, 160, 160, device="cuda")
+    with torch.inference_mode(), with_scan(with_reordering(mamba_kernel)):
+        eager = milliseconds(partial(network, tiles[:1]), torch.cuda.synchronize)  # TF32 as PyTorch's defaults have it
+        network, tiles = network.half(), tiles.half()
+        with KeptConstants():
+            return {"fp32": eager, "fp16 graph": graph_milliseconds(partial(network, tiles)) / BATCH}
 
 
 def light_fields(backend):

@@ -70,7 +70,7 @@ def speed_ups(report):
     ratios = {
         f"scan {name}": mamba[name]["ms"] / own["ms"]
         for name, own in scans.items()
-        if name != "failed" and name in mamba
+        if isinstance(own, dict) and name in mamba
     }
     for backend, form in itertools.product(("tensorrt", "cuda", "torch"), ("fp32", "fp16 graph")):
         if form in paper and (own := report.get(backend, {}).get("raslf-x4")):

@@ -47,4 +47,5 @@ def test_the_gpu_report_compares_only_what_was_measured():
         "cuda": {"not run": "needs onnxruntime-gpu"},
     }
     assert list(speed_ups(report).values()) == [4, 3, 2]
-    assert speed_ups({"scans": {"failed": "no memory"}, "mamba": {"failed": "Traceback: ms"}}) == {}
+    late = {"failed": "it ran out of time", "until then": []}
+    assert speed_ups({"scans": late, "mamba": late}) == {}

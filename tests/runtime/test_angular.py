@@ -56,6 +56,12 @@ def test_given_views_come_back_unchanged(dtype):
     assert result.dtype == dtype and np.array_equal(result[::3, ::4], views)
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_a_batch_may_mix_given_integer_views_with_new_ones(dtype):
+    views, white = noise((3, 3, 4, 5, 3), dtype), np.iinfo(dtype).max
+    assert np.abs(linear_model()(views, to=(7, 9)) - white * interpolate_linearly(views / white, (7, 9))).max() < 0.52
+
+
 def test_too_few_views_are_refused():
     with pytest.raises(LfrtError, match="at least 3 given ones"):
         linear_model()(noise((2, 2, 4, 4, 3)), to=(7, 7))

@@ -7,7 +7,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lfrt.kernels.jit import inlined, kernel
 from lfrt.kernels.share import Share
@@ -15,6 +14,7 @@ from lfrt.kernels.simd import (
     FLOAT_BYTES,
     LANES,
     Floats,
+    Table,
     address_of,
     aligned_zeros,
     copy_floats,
@@ -25,8 +25,6 @@ from lfrt.kernels.simd import (
 )
 from lfrt.kernels.simd_math import leaky_relu
 from lfrt.kernels.simd_product import RUN, packed, product
-
-Table = NDArray[np.int64]
 
 
 class ConvAxis(NamedTuple):

@@ -5,11 +5,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lfrt.kernels.jit import inlined, kernel
 from lfrt.kernels.share import Share
-from lfrt.kernels.simd import FLOAT_BYTES, LANES, Floats, copy_floats, floats_at, transpose
+from lfrt.kernels.simd import FLOAT_BYTES, LANES, Floats, Table, copy_floats, floats_at, transpose
 
 
 class StridedCopy:
@@ -31,7 +30,7 @@ class StridedCopy:
 
 
 @inlined
-def _copy_plane(source: int, target: int, loops: NDArray[np.int64]) -> None:
+def _copy_plane(source: int, target: int, loops: Table) -> None:
     rows, row_stride, pitch = loops[-2, 0], loops[-2, 1] * FLOAT_BYTES, loops[-2, 2] * FLOAT_BYTES
     columns, stride = loops[-1, 0], loops[-1, 1] * FLOAT_BYTES
     if stride == FLOAT_BYTES:
@@ -52,7 +51,7 @@ def _copy_plane(source: int, target: int, loops: NDArray[np.int64]) -> None:
 
 
 @kernel
-def _copy(source: int, target: int, loops: NDArray[np.int64], first: int, stop: int) -> None:
+def _copy(source: int, target: int, loops: Table, first: int, stop: int) -> None:
     for plane in range(first, stop):
         rest, read, written = plane, 0, 0
         for loop in range(len(loops) - 3, -1, -1):

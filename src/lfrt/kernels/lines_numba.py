@@ -7,13 +7,13 @@ import math
 from enum import IntEnum
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lfrt.kernels.jit import inlined, kernel
 from lfrt.kernels.simd import (
     FLOAT_BYTES,
     LANES,
     Floats,
+    Table,
     at_least,
     at_most,
     copy_floats,
@@ -26,8 +26,6 @@ from lfrt.kernels.simd import (
 )
 from lfrt.kernels.simd_math import gelu, leaky_relu, nearest_whole, silu
 from lfrt.kernels.simd_product import product
-
-Table = NDArray[np.int64]
 
 _FETCH_EVERY = 8  # pixels of a product
 DEPTHWISE_RUN = 4  # pixels that share each load of a weight
@@ -137,6 +135,9 @@ def _depthwise(
                 _depthwise_run(lines, first, stop, 3, taps, high * wide, source[4], pixel, c, y)
             else:
                 _depthwise_run(lines, first, stop, wide, taps, high * wide, source[4], pixel, c, y)
+    for pixel in range(len(y), len(y) + -len(y) % DEPTHWISE_RUN):  # the last run may have spoilt y's own margin
+        for c in range(0, width, LANES):
+            store(y, (pixel, c), 0.0)
 
 
 @inlined

@@ -22,6 +22,7 @@ from lfrt.kernels.jit import inlined
 LANES = 16
 FLOAT_BYTES = 4
 Floats: TypeAlias = NDArray[np.float32]
+Table: TypeAlias = NDArray[np.int64]  # of sizes, indices or addresses
 Vector: TypeAlias = Any
 
 _INT = ir.IntType(32)

@@ -7,10 +7,10 @@ from functools import cache, partial
 
 import numpy as np
 
-from lfrt.kernels.conv_numba import ConvAxis, Convolution, Table, pixel_table, source_table
+from lfrt.kernels.conv_numba import ConvAxis, Convolution, pixel_table, source_table
 from lfrt.kernels.jit import kernel
 from lfrt.kernels.share import Share
-from lfrt.kernels.simd import FLOAT_BYTES, LANES, Floats, address_of, aligned_zeros
+from lfrt.kernels.simd import FLOAT_BYTES, LANES, Floats, Table, address_of, aligned_zeros
 from lfrt.kernels.simd_product import packed, product
 from lfrt.kernels.winograd import to_pixels, to_points, transforms
 

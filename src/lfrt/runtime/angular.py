@@ -44,9 +44,9 @@ class _Strip(NamedTuple):
     rows: int
     channels: list[int]
 
-    def given(self, margin: int) -> NDArray[Any]:
+    def given(self, margin: int) -> NDArray[np.float32]:
         picked = mirrored(self.top + np.arange(-margin, self.rows + margin), self.views.shape[1])
-        pixels = self.views[:, picked]
+        pixels = convert(self.views[:, picked], np.float32)
         return pixels if pixels.shape[-1] == 3 else pixels[..., (self.channels * 3)[:3]]
 
     def write(self, made: NDArray[Any]) -> None:
@@ -135,7 +135,7 @@ class AngularModel(Model):
                 yield runner, strips[first : first + runner.batch]
 
     def _fill(self, runner: HostRunner, strips: list[_Strip]) -> None:
-        results = runner(convert(np.stack([strip.given(self.task.neighbours) for strip in strips]), np.float32))
+        results = runner(np.stack([strip.given(self.task.neighbours) for strip in strips]))
         if not np.isfinite(results).all():
             raise LfrtError(NOT_FINITE)
         for strip, made in zip(strips, results, strict=True):

@@ -3,7 +3,8 @@
 import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,17 +22,28 @@ from lfrt.runtime.device import NOT_FINITE, Array, FrameWork, Reshaping, Work, h
 from lfrt.threads import usable_cores
 
 
+def _fulfil(future: Future[Any], work: Callable[[], Any]) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+
 class CpuDevice:
     def __init__(self, threads: int | None = None) -> None:
         self.threads = threads or usable_cores()
         self._pool = ThreadPoolExecutor(self.threads, thread_name_prefix="lfrt")
 
     def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-        futures = [self._pool.submit(function, item) for item in items]
+        # These futures exist before any work does, so that a Ctrl-C inside `submit` cannot lose one.
+        jobs = [(Future[Any](), partial(function, item)) for item in items]
         try:
-            return [future.result() for future in futures]
+            for job in jobs:
+                self._pool.submit(_fulfil, *job)
+            return [future.result() for future, _ in jobs]
         finally:
-            wait(futures)  # after an error or Ctrl-C, none may still be writing to the buffers
+            wait([future for future, _ in jobs if not future.cancel()])  # none may still be writing to the buffers
 
     def together(self, works: Sequence[Work]) -> None:
         """Does the first on this thread. The pool must have threads to spare for the others."""

@@ -7,6 +7,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from lfrt.kernels.scan_node import SCAN
+from lfrt.runtime.graph_pieces import TensorType
 from lfrt.runtime.graph_tools import (
     copied,
     cpu_session,
@@ -35,12 +36,14 @@ def with_batch(model: onnx.ModelProto, batch: int) -> onnx.ModelProto:
         replace_nodes(graph, rest)
         fold_constant_nodes(fixed)
         measured = {node.input[0] for node in graph.node if node.op_type == "Shape"}
-        if not measured or measured.isdisjoint(shapes := float_shapes(fixed, batch)):
+        if not measured or measured.isdisjoint(
+            shapes := {name: each.shape for name, each in static_types(fixed, batch).items()}
+        ):
             return fixed
 
 
-def float_shapes(model: onnx.ModelProto, batch: int) -> dict[str, tuple[int, ...]]:
-    """Of FP32 tensors, where they follow from the input's. What the file declares is not trusted."""
+def static_types(model: onnx.ModelProto, batch: int) -> dict[str, TensorType]:
+    """Of the computed tensors whose shapes follow for certain from the input's. What the file declares is ignored."""
     graph, tiles = model.graph, model.graph.input[0]
     inputs = [helper.make_tensor_value_info(tiles.name, TensorProto.FLOAT, (batch, *tile_shape(tiles)))]
     small = []
@@ -52,17 +55,25 @@ def float_shapes(model: onnx.ModelProto, batch: int) -> dict[str, tuple[int, ...
     nodes = [
         helper.make_node("Cast", node.input[:1], node.output, to=TensorProto.FLOAT) if node.op_type == SCAN else node
         for node in graph.node
+        if not _rounds_its_size(node, small)
     ]
     outline = helper.make_model(
         helper.make_graph(nodes, "outline", inputs, [], small), opset_imports=model.opset_import
     )
-    shapes = {}
+    types = {}
     for value in [inputs[0], *onnx.shape_inference.infer_shapes(outline).graph.value_info]:
         tensor = value.type.tensor_type
         shape = tuple(axis.dim_value for axis in tensor.shape.dim)
-        if tensor.elem_type == TensorProto.FLOAT and shape and min(shape) > 0:
-            shapes[value.name] = shape
-    return shapes
+        if tensor.HasField("shape") and tensor.elem_type and all(size > 0 for size in shape):
+            types[value.name] = TensorType(shape, helper.tensor_dtype_to_np_dtype(tensor.elem_type))
+    return types
+
+
+def _rounds_its_size(node: onnx.NodeProto, constants: list[TensorProto]) -> bool:
+    """ONNX's inference and ONNX Runtime do not always round alike."""
+    if node.op_type == "Resize":
+        return any((numpy_helper.to_array(each) * 16 % 1).any() for each in constants if each.name in node.input[2:3])
+    return node.op_type.endswith("Pool") and bool(node_attributes(node).get("ceil_mode"))
 
 
 def fold_constant_nodes(model: onnx.ModelProto) -> None:

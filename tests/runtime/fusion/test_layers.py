@@ -2,6 +2,7 @@ import math
 
 import numpy as np
 import pytest
+from onnx import TensorProto, ValueInfoProto, helper
 from support.fusion import Graph
 
 LAST, FIRST = {"perm": [0, 2, 3, 1]}, {"perm": [0, 3, 1, 2]}
@@ -58,7 +59,7 @@ def test_a_chain_with_several_windows_is_one_program(channels, size):
     second = gelu(graph, depthwise(graph.MatMul(first, graph.weight(channels, channels)), (5, 2), [1, 0, 3, 1]))
     third = depthwise(graph.Sub(second, graph.x), (1, 7), [0, 6, 0, 0])
     assert graph.check(graph.Mul(graph.Add(third, first), second)) == {"LineProgram"}
-    graph.check(first, third)
+    graph.check(first, depthwise(third, (3, 3), [1, 1, 1, 1]))
 
 
 def test_a_mamba_block_in_its_own_layouts():
@@ -143,3 +144,28 @@ def test_sizes_read_from_inner_tensors_do_not_stop_fusion():
     for _ in range(2):
         x = graph.Reshape(graph.Relu(x), graph.Shape(graph.Relu(x)))
     assert graph.check(x) == {"LineProgram"}
+
+
+def branching(graph, x):
+    branches = {
+        name: helper.make_graph([helper.make_node(kind, [x], [kind])], kind, [], [ValueInfoProto(name=kind)])
+        for name, kind in (("then_branch", "Relu"), ("else_branch", "Neg"))
+    }
+    return graph.If(graph.Greater(graph.ReduceMax(graph.x, keepdims=0), 0.0), **branches)
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        lambda graph, x: graph.MaxPool(x, kernel_shape=[2, 2], strides=[2, 2], pads=[1] * 4, ceil_mode=1),
+        lambda graph, x: graph.Resize(x, "", np.array([1, 1, 1, 0.7], np.float32), mode="linear"),
+        lambda graph, x: graph.Add(x, graph.Cast(graph.Size(graph.NonZero(x)), to=1)),
+        lambda graph, x: graph.SequenceAt(graph.SplitToSequence(x, 1, axis=0), 0),
+        lambda graph, x: graph.Cast(graph.Cast(x, to=TensorProto.BFLOAT16), to=1),
+        branching,
+    ],
+)
+def test_a_graph_that_cannot_be_cut_everywhere_runs_whole(layer):
+    graph = Graph(1, 16, 5, 10)
+    y = graph.Conv(layer(graph, graph.Relu(graph.x)), graph.weight(16, 16, 1, 1))
+    assert "Conv" in graph.check(graph.GlobalAveragePool(y))

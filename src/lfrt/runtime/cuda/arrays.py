@@ -39,7 +39,7 @@ class DeviceArray:
 
     def __getitem__(self, rows: slice) -> "DeviceArray":
         start, stop, _ = rows.indices(self.shape[0])
-        address = self.address + start * (self.nbytes // self.shape[0])
+        address = self.address + start * math.prod(self.shape[1:]) * self.dtype.itemsize
         return replace(self, address=address, shape=(stop - start, *self.shape[1:]))
 
 

@@ -19,6 +19,8 @@ from lfrt.runtime.ort_executor import HostKernel
 def fused(model: onnx.ModelProto) -> tuple[onnx.ModelProto, dict[str, HostKernel]]:
     """The new model, and each new node's kernel by its first output. `model` computes in FP32, on a batch of one."""
     graph = StaticGraph(model)
+    if not graph.can_be_cut_anywhere():
+        return model, {}
     nodes, kernels = [], {}
     for step in grouped(lowered(graph, with_idioms(graph)), graph):
         if isinstance(step, Call):

@@ -10,7 +10,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-from lfrt.runtime.folding import float_shapes
+from lfrt.runtime.folding import static_types
 from lfrt.runtime.graph_tools import node_attributes
 
 
@@ -40,9 +40,18 @@ class StaticGraph:
         ]
         self.constants: dict[str, NDArray[Any]] = {each.name: numpy_helper.to_array(each) for each in graph.initializer}
         self.output = graph.output[0].name
-        self.shapes = float_shapes(model, 1)
+        self._types = static_types(model, 1)
+        self.shapes = {name: shape for name, (shape, dtype) in self._types.items() if shape and dtype == np.float32}
         self.shapes |= {name: value.shape for name, value in self.constants.items() if value.dtype == np.float32}
         self._numbers = itertools.count()
+
+    def can_be_cut_anywhere(self) -> bool:
+        """Every tensor must fit a NumPy buffer of known size, and no node may read one that it does not name."""
+        read = {name for node in self.nodes for name in node.inputs} - {"", *self.constants}
+        has_branches = any(
+            isinstance(each, onnx.GraphProto) for node in self.nodes for each in node.attributes.values()
+        )
+        return not has_branches and all(name in self._types and self._types[name].dtype.kind in "fiub" for name in read)
 
     def new_tensor(self, shape: Sequence[int]) -> str:
         name = f"lfrt/{next(self._numbers)}"
