@@ -68,7 +68,7 @@ def _in_torch(network, scan, batch, tiles):
 
 
 def torch_ways(network):
-    """lfrt's scan divides a batch among the cores. The others take one tile at a time, which fits the cache better."""
+    """lfrt's scan divides a batch among the cores. The others gain nothing from a batch."""
     torch._dynamo.config.recompile_limit = 64
     compiled, cores = torch.compile(network, dynamic=False), torch.get_num_threads()
     compiled_scan = torch.compiler.disable(chunked(partial(torch.compile, dynamic=False)), recursive=True)
