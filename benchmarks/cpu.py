@@ -5,6 +5,8 @@ import json
 import subprocess
 import sys
 import tempfile
+from collections import Counter
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -16,10 +18,12 @@ import lfrt
 from lfrt.benchmarking import cpu_floor
 from lfrt.export import export, export_model
 from lfrt.kernels.scan_numba import scan_forward
+from lfrt.loading import load_file
 from lfrt.models import create, save_checkpoint
 from lfrt.runtime.backends import open_model
 from lfrt.runtime.cpu_backend import CpuNetwork
 from lfrt.runtime.device import HostRunner
+from lfrt.runtime.model_file import specialised
 from lfrt.runtime.spatial import SpatialModel
 from lfrt.runtime.workload import workload
 from lfrt.threads import usable_cores
@@ -89,6 +93,22 @@ def synthesis():
     return seconds
 
 
+def profile():
+    """ms of one tile or strip on one core, by kernel."""
+    files = {name: export_model(create(name)) for name in ("raslf-x4", "lfeifasr")}
+    profiles = {}
+    for name, file in (files | {"raslf-tiny-x4": load_file("raslf-tiny-x4")}).items():
+        task = file.info.task
+        if name == "lfeifasr":  # a strip of 3x3 to 9x9
+            task = replace(task, tile=(24, 64), coordinates=(-0.75, -0.5, -0.25, 0.25, 0.5, 0.75))
+        (execution,) = CpuNetwork(specialised(file.proto, task), 1)._executions
+        execution.input[:], profiles[name] = task.probe(0), Counter()
+        for index, seconds in medians_in_turn(dict(enumerate(execution._steps)), 7).items():
+            kernel = execution._kernels.get(index)
+            profiles[name][type(kernel.func).__name__ if kernel else "ONNX Runtime"] += 1000 * seconds
+    return profiles
+
+
 def shipped():
     """Seconds for a light field, from and to NumPy."""
     seconds = {}
@@ -113,7 +133,7 @@ def growth():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (scans, tile, synthesis, shipped, growth)}
+    parts = {part.__name__: part for part in (scans, tile, synthesis, profile, shipped, growth)}
     parser = argparse.ArgumentParser()
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     parser.add_argument("--report", type=Path)
