@@ -9,9 +9,10 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from measuring import median_seconds, report, seconds_once
+from measuring import median_seconds, report
 
 import lfrt
+from lfrt.benchmarking import seconds_once
 from lfrt.lightfield.colour import convert
 from lfrt.lightfield.layout import to_mosaic
 from lfrt.training.scenes import Renderer

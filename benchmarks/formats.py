@@ -2,7 +2,6 @@
 
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import lfrt
+from lfrt.benchmarking import seconds_of
 from lfrt.lightfield.colour import convert
 from lfrt.lightfield.layout import to_mosaic
 from lfrt.lightfield.view_order import is_one_axis_reversed
@@ -38,12 +38,7 @@ class Unchanged(Model):
 
 def show(name: str, work: Callable[[], object], pixels: int) -> None:
     """The best of three runs, after one that compiles."""
-    seconds = []
-    for _ in range(4):
-        started = time.perf_counter()
-        work()
-        seconds.append(time.perf_counter() - started)
-    best = min(seconds[1:])
+    best = min(seconds_of(work, 3))
     print(f"  {name:<28}{1000 * best:>10.2f} ms{pixels / best / 1e6:>10.0f} Mpx/s", flush=True)
 
 

@@ -3,13 +3,12 @@
 import json
 import platform
 import statistics
-import time
 from importlib import metadata
 
 import numpy as np
 from llvmlite.binding import get_host_cpu_name
 
-from lfrt.benchmarking import seconds_of
+from lfrt.benchmarking import seconds_of, seconds_once
 from lfrt.kernels.scan_operands import ScanSizes
 from lfrt.kernels.scan_order import ScanOrder
 from lfrt.threads import usable_cores
@@ -42,12 +41,6 @@ def medians_in_turn(ways, repeats):
     """Each way in turn, round after round, so that a busy spell of the machine falls on all alike."""
     rounds = [[seconds_once(way) for way in ways.values()] for _ in range(1 + repeats)]
     return dict(zip(ways, np.median(rounds[1:], axis=0).tolist(), strict=True))
-
-
-def seconds_once(work):
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
 
 
 def random_views(*shape):

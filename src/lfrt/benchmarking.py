@@ -39,15 +39,16 @@ class Timing:
     times_the_floor: float | None
 
 
+def seconds_once(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
 def seconds_of(work: Callable[[], object], repeats: int) -> list[float]:
     """After one run that is not timed."""
     work()
-    seconds = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        work()
-        seconds.append(time.perf_counter() - started)
-    return seconds
+    return [seconds_once(work) for _ in range(repeats)]
 
 
 def time_model(name: str, model: Model, size: tuple[int, int], repeats: int) -> Timing:

@@ -30,7 +30,7 @@ app.command()(doctor.doctor)
 
 
 def main() -> None:
-    # Searching the libraries' objects for garbage, as they load and again at the end, takes a fifth of a short run.
+    # Searching the libraries' objects for garbage, as they load and again at the end, is slow and finds little.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     # Leaving by an exception removes half-written files.

@@ -60,13 +60,6 @@ def source_table(layer: Convolution, inputs: Sequence[Floats]) -> Table:
     return np.array([(x.ctypes.data, x.nbytes // layer.images, width * FLOAT_BYTES) for x, width in rows], np.int64)
 
 
-def pixel_table(axes: Sequence[ConvAxis], starts: Sequence[Table], counts: Sequence[int]) -> Table:
-    """`ConvAxis.pixels` for both axes: (pairs of starts, pairs of taps)."""
-    rows, columns = map(ConvAxis.pixels, axes, starts, counts)
-    rows, columns = rows[:, None, :, None], columns[None, :, None, :]
-    return np.where((rows < 0) | (columns < 0), -1, rows * axes[1].size + columns).reshape(-1, math.prod(counts))
-
-
 class PatchConvolution:
     """A `CpuKernel` for any convolution."""
 

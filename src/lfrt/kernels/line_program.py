@@ -11,7 +11,7 @@ import numpy as np
 
 from lfrt.kernels.lines_numba import DEPTHWISE_RUN, Op, run_lines
 from lfrt.kernels.share import Share
-from lfrt.kernels.simd import LANES, Floats, aligned_zeros, whole_vectors
+from lfrt.kernels.simd import LANES, Floats, aligned_copy, whole_vectors
 from lfrt.kernels.simd_product import RUN, packed
 
 _SCRATCH, _CONSTANTS, _FIRST_TENSOR = range(3)
@@ -149,9 +149,11 @@ class LineProgram:
             sizes = (*layer.window.taps, layer.window.top) if layer.window else (self._widths[layer.inputs[0]], 0, 0)
             steps.append((layer.op, lag, layer.width, *sizes))
             operands.append((target, sources[0].moved(-layer.window.left if layer.window else 0), sources[-1], own))
-            if (rows := layer.constants) is not None:
-                padded = np.pad(rows, [(0, 0), (0, -layer.width % LANES)], "edge")
-                constants.append((packed(rows[:-1], rows[-1]) if layer.op == Op.PRODUCT else padded).ravel())
+            if (rows := layer.constants) is None:
+                continue
+            if layer.op == Op.PRODUCT:
+                constants.append(packed(rows[:-1], rows[-1]).ravel())
+            else:
+                constants.append(np.pad(rows, [(0, 0), (0, -layer.width % LANES)], "edge").ravel())
         self._steps, self._places = np.array(steps, np.int64), np.array(operands, np.int64)
-        self._constants = aligned_zeros((sum(map(len, constants)),))
-        self._constants[:] = np.concatenate([np.empty(0, np.float32), *constants])
+        self._constants = aligned_copy(np.concatenate([np.empty(0, np.float32), *constants]))

@@ -12,7 +12,7 @@ from lfrt.kernels.jit import inlined, kernel
 from lfrt.kernels.scan_operands import OPERANDS, ScanSizes, checked_sizes
 from lfrt.kernels.scan_order import ScanOrder, token_table
 from lfrt.kernels.share import Share
-from lfrt.kernels.simd import LANES, Floats, Vector, aligned_zeros, load, prefetch, splat, store, total
+from lfrt.kernels.simd import LANES, Floats, Vector, aligned_copy, aligned_zeros, load, prefetch, splat, store, total
 from lfrt.kernels.simd_math import LOG2_E, accumulate, exp2, softplus
 
 Tokens = NDArray[np.int32]
@@ -36,9 +36,7 @@ class Scan:
 
     def __init__(self, shapes: Sequence[tuple[int, ...]], weights: Sequence[Floats], order: ScanOrder) -> None:
         checked_sizes([*shapes, *(weight.shape for weight in weights)], order)
-        self._shapes, self._order, self._weights = shapes, order, [aligned_zeros(each.shape) for each in weights]
-        for own, weight in zip(self._weights, weights, strict=True):
-            own[:] = weight
+        self._shapes, self._order, self._weights = shapes, order, list(map(aligned_copy, weights))
 
     def __call__(self, inputs: Sequence[Floats], outputs: Sequence[Floats], share: Share) -> Callable[[], None]:
         activations = [each.reshape(shape) for each, shape in zip(inputs, self._shapes, strict=True)]

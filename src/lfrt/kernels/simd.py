@@ -42,6 +42,12 @@ def aligned_zeros(shape: tuple[int, ...]) -> Floats:
     return spare[start : start + size].reshape(shape)
 
 
+def aligned_copy(array: NDArray[Any]) -> Floats:
+    copy = aligned_zeros(array.shape)
+    copy[...] = array
+    return copy
+
+
 class _VectorType(types.Type):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__(name=f"float32x{LANES}")

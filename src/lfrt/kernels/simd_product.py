@@ -11,12 +11,12 @@ from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
 from lfrt.kernels.jit import inlined
-from lfrt.kernels.simd import LANES, Floats, aligned_zeros, element_address, vector_address, vector_of, whole_vectors
+from lfrt.kernels.simd import LANES, Floats, aligned_copy, element_address, vector_address, vector_of, whole_vectors
 
 # A block of sums must fit the vector registers, of which AVX-512 has four times AVX2's room.
 _IS_WIDE = "+avx512f" in (config.CPU_FEATURES or get_host_cpu_features())
 _ROWS = 8 if _IS_WIDE else 4
-RUN = 32  # rows that stay in the first cache while each panel of weights passes them
+RUN = 32  # rows for callers to give a product: they stay in the first cache while each panel of weights passes
 
 
 def packed(weight: Floats, bias: Floats | None = None) -> Floats:
@@ -24,9 +24,7 @@ def packed(weight: Floats, bias: Floats | None = None) -> Floats:
     *stack, depth, width = weight.shape
     rows = np.zeros((*stack, depth + 1, whole_vectors(width)), np.float32)
     rows[..., :depth, :width], rows[..., depth, :width] = weight, 0 if bias is None else bias
-    panels = aligned_zeros((*stack, rows.shape[-1] // LANES, depth + 1, LANES))
-    panels[:] = rows.reshape(*stack, depth + 1, -1, LANES).swapaxes(-3, -2)
-    return panels
+    return aligned_copy(rows.reshape(*stack, depth + 1, -1, LANES).swapaxes(-3, -2))
 
 
 def _block(vectors: int) -> Callable[[Floats, Floats, Floats, int, int], None]:
@@ -76,19 +74,18 @@ _one_vector, _two_vectors, _three_vectors = map(_block, (1, 2, 3))
 @inlined
 def product(left: Floats, weights: Floats, out: Floats) -> None:
     """out = left @ weight + bias, for `packed` weights. All are C-contiguous; left and out may have spare columns."""
-    for first in range(0, len(left), RUN):
-        rows, vector = range(first, min(first + RUN, len(left)), _ROWS), 0
-        while vector < len(weights):
-            rest = len(weights) - vector
-            if _IS_WIDE and rest >= 3 and rest != 4:
-                for row in rows:
-                    _three_vectors(left, weights, out, row, vector)
-                vector += 3
-            elif _IS_WIDE and rest >= 2:
-                for row in rows:
-                    _two_vectors(left, weights, out, row, vector)
-                vector += 2
-            else:
-                for row in rows:
-                    _one_vector(left, weights, out, row, vector)
-                vector += 1
+    rows, vector = range(0, len(left), _ROWS), 0
+    while vector < len(weights):
+        rest = len(weights) - vector
+        if _IS_WIDE and rest >= 3 and rest != 4:
+            for row in rows:
+                _three_vectors(left, weights, out, row, vector)
+            vector += 3
+        elif _IS_WIDE and rest >= 2:
+            for row in rows:
+                _two_vectors(left, weights, out, row, vector)
+            vector += 2
+        else:
+            for row in rows:
+                _one_vector(left, weights, out, row, vector)
+            vector += 1

@@ -7,7 +7,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from lfrt.kernels.conv_numba import ConvAxis, Convolution, pixel_table, source_table
+from lfrt.kernels.conv_numba import ConvAxis, Convolution, source_table
 from lfrt.kernels.jit import kernel
 from lfrt.kernels.share import Share
 from lfrt.kernels.simd import FLOAT_BYTES, LANES, Floats, Table, address_of, aligned_zeros
@@ -25,6 +25,13 @@ def _tile_starts(axis: ConvAxis, results: int) -> Table:
     """A dilated convolution is a plain one of every so many pixels."""
     pixels = np.arange(axis.result_size)
     return np.flatnonzero(pixels // axis.dilation % results == 0)
+
+
+def _pixel_table(axes: Sequence[ConvAxis], starts: Sequence[Table], counts: Sequence[int]) -> Table:
+    """`ConvAxis.pixels` for both axes: (pairs of starts, pairs of taps)."""
+    rows, columns = map(ConvAxis.pixels, axes, starts, counts)
+    rows, columns = rows[:, None, :, None], columns[None, :, None, :]
+    return np.where((rows < 0) | (columns < 0), -1, rows * axes[1].size + columns).reshape(-1, math.prod(counts))
 
 
 def winograd_tile(layer: Convolution) -> tuple[int, ...] | None:
@@ -47,8 +54,8 @@ class WinogradConvolution:
     def __init__(self, layer: Convolution, tile: tuple[int, ...]) -> None:
         self._layer, axes = layer, (layer.rows, layer.columns)
         starts = list(map(_tile_starts, axes, tile))
-        self._read = pixel_table(axes, starts, [size + axis.taps - 1 for axis, size in zip(axes, tile, strict=True)])
-        self._written = pixel_table([axis._replace(size=axis.result_size, padding=0) for axis in axes], starts, tile)
+        self._read = _pixel_table(axes, starts, [size + axis.taps - 1 for axis, size in zip(axes, tile, strict=True)])
+        self._written = _pixel_table([axis._replace(size=axis.result_size, padding=0) for axis in axes], starts, tile)
         down, across = (transforms(size, axis.taps) for axis, size in zip(axes, tile, strict=True))
         weights = np.kron(down.of_taps, across.of_taps) @ layer.weight.reshape(-1, layer.weight[0, 0].size)
         # How much of the bias each point must get, for each result to get it once.

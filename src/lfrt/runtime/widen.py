@@ -7,8 +7,12 @@ from onnx import TensorProto, helper, numpy_helper
 from lfrt.runtime.graph_tools import copied, element_types, replace_nodes
 
 
+def _narrows(node: onnx.NodeProto) -> bool:
+    return bool(node.op_type == "Cast" and node.attribute[0].i == TensorProto.FLOAT16)
+
+
 def has_fp16(model: onnx.ModelProto) -> bool:
-    return any(node.op_type == "Cast" and node.attribute[0].i == TensorProto.FLOAT16 for node in model.graph.node)
+    return any(map(_narrows, model.graph.node))
 
 
 def widened(model: onnx.ModelProto, keep_rounding: bool = False) -> onnx.ModelProto:
@@ -25,7 +29,7 @@ def widened(model: onnx.ModelProto, keep_rounding: bool = False) -> onnx.ModelPr
             tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float32), tensor.name))
     nodes = []
     for node in graph.node:
-        if node.op_type == "Cast" and node.attribute[0].i == TensorProto.FLOAT16:
+        if _narrows(node):
             node.attribute[0].i = TensorProto.FLOAT
         nodes.append(node)
         for index, name in enumerate(node.output):

@@ -112,7 +112,8 @@ def with_idioms(graph: StaticGraph) -> list[Node]:
                 found = recognise(_Chain(nodes, graph))
             except (LookupError, ValueError):  # other operands than the idiom's
                 found = None
-            if found and not any(node.outputs[0] in (graph.output, *replaced) for node in nodes[:-1]):
+            between = {node.outputs[0] for node in nodes[:-1]}
+            if found and graph.output not in between and replaced.keys().isdisjoint(between):
                 replaced |= {node.outputs[0]: None for node in nodes}
                 replaced[nodes[-1].outputs[0]] = Node(found[0], first.inputs[:1], nodes[-1].outputs, found[1])
     return list(filter(None, (replaced.get(node.outputs[0], node) for node in graph.nodes)))
